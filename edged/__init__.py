@@ -1,0 +1,3 @@
+"""Runs a TensorFlow Lite model on cameras and publishes what it sees over MQTT."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,52 @@
+"""The `edged` command: finds a subcommand, and turns expected failures into exit statuses."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+
+from edged import __version__
+from edged.core.errors import ConfigError, EdgedError
+
+INVALID_CONFIG = 78
+
+# Each is a module here with a `command`. Only the one in use is imported, which keeps the daemon small.
+COMMANDS = (
+    *("run", "check", "reload", "init", "doctor", "watch", "replay"),
+    *("infer", "inspect", "eval", "compare", "bench", "models"),
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"edged.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EdgedError as error:
+            click.echo(error, err=True)
+            sys.exit(INVALID_CONFIG if isinstance(error, ConfigError) else 1)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, prog_name="edged")
+def edged() -> None:
+    """Run a TensorFlow Lite model on cameras and publish what it sees over MQTT."""
+
+
+def main() -> None:
+    # Set before numpy and OpenCV load: their thread pools spin while idle, and the work here is small.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+    edged(prog_name="edged")

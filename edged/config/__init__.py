@@ -1,0 +1,1 @@
+"""The YAML file: its schema, and loading with line numbers."""

@@ -1,0 +1,132 @@
+"""The `cameras` section."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, SecretStr, ValidationInfo, field_validator, model_validator
+
+from edged.config.source import Source, parse_source
+from edged.config.values import (
+    FilePath,
+    Fraction,
+    Labels,
+    Lower,
+    Name,
+    Number,
+    Point,
+    Polygon,
+    Section,
+    Text,
+    or_word,
+    read_password,
+)
+
+DEFAULT_THRESHOLD = 0.5
+MAX_SHAPES = 32  # Of each kind: zones, lines and ignored areas.
+MAX_SIDE = 8192
+
+
+class ZoneConfig(Section):
+    points: Polygon
+    objects: Labels | None = None
+
+
+class LineConfig(Section):
+    points: tuple[Point, ...]
+    objects: Labels | None = None
+
+    @field_validator("points")
+    @classmethod
+    def _has_two_ends(cls, points: tuple[Point, ...]) -> tuple[Point, ...]:
+        if len(points) != 2 or points[0] == points[1]:
+            raise ValueError("a line is two different points, as in [[0.5, 0], [0.5, 1]]")
+        return points
+
+    @property
+    def directions(self) -> tuple[Literal["left", "up"], Literal["right", "down"]]:
+        """The ways to cross it: towards lower coordinates, and towards higher ones."""
+        (x0, y0), (x1, y1) = self.points
+        return ("left", "right") if abs(y1 - y0) >= abs(x1 - x0) else ("up", "down")
+
+
+class TrackingConfig(Section):
+    confirm_s: Annotated[Number, Field(ge=0, le=60)] = 0.4
+    gone_s: Annotated[Number, Field(gt=0, le=3600)] = 2.0
+
+
+def _source(value: Any, info: ValidationInfo) -> Source:
+    if isinstance(value, Source):
+        return value
+    if not isinstance(value, str | int):
+        raise ValueError("expected one address, device or file")
+    username = info.data.get("username")
+    password = read_password(info.data.get("password"), info.data.get("password_file"))
+    source = parse_source(str(value), (info.context or {}).get("folder", Path.cwd()), bool(username))
+    if password is not None and not (username or source.username):
+        raise ValueError("this camera has a password and no username; add username:")
+    return replace(
+        source,
+        username=username or source.username,
+        passwords=source.passwords if password is None else (password.get_secret_value(),),
+    )
+
+
+Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
+
+
+class CameraConfig(Section):
+    username: Text | None = None
+    password: SecretStr | None = None
+    password_file: FilePath | None = None
+    source: Annotated[Source, PlainValidator(_source)]  # With the three keys above folded in.
+    size: tuple[Side, Side] | None = None
+    rotate: int = 0
+    loop: bool = False
+    model: Name | None = None  # Always set in a loaded Config.
+    fps: Annotated[Annotated[Number, Field(gt=0, le=1000)] | None, or_word("max")] = 5.0
+    threshold: dict[Text, Fraction] = {"default": DEFAULT_THRESHOLD}
+    min_size: Fraction = 0.0
+    tracking: TrackingConfig = TrackingConfig()
+    merge: dict[Text, Labels] = {}
+    objects: Labels | None = None
+    ignore: Annotated[tuple[Polygon, ...], Field(max_length=MAX_SHAPES)] = ()
+    zones: Annotated[dict[Name, ZoneConfig], Field(max_length=MAX_SHAPES)] = {}
+    lines: Annotated[dict[Name, LineConfig], Field(max_length=MAX_SHAPES)] = {}
+    anchor: Annotated[Literal["bottom", "center"], Lower] = "bottom"
+    snapshots: bool = True
+    motion: bool = True
+    zoom: bool = True
+    eco: bool = False
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _width_by_height(cls, size: Any) -> Any:
+        sides = re.split(r"\s*[xX×]\s*", size) if isinstance(size, str) else size
+        if not isinstance(sides, list | tuple) or len(sides) != 2:
+            raise ValueError("expected a width and a height, as in [1280, 720]")
+        return sides
+
+    @field_validator("rotate")
+    @classmethod
+    def _quarter_turns(cls, degrees: int) -> int:
+        if degrees % 90:
+            raise ValueError("use 0, 90, 180 or 270 degrees clockwise")
+        return degrees % 360
+
+    @field_validator("threshold", mode="before")
+    @classmethod
+    def _by_label(cls, threshold: Any) -> Any:
+        given = threshold if isinstance(threshold, dict) else {"default": threshold}
+        by_label = {"default" if label.lower() == "default" else label: v for label, v in given.items()}
+        return {"default": DEFAULT_THRESHOLD, **by_label}
+
+    @model_validator(mode="after")
+    def _eco_has_motion(self) -> Self:
+        if self.eco and not self.motion:
+            raise ValueError("eco wakes on motion, so it needs motion: true")
+        return self
+
+    def threshold_for(self, label: str) -> float:
+        return self.threshold.get(label, self.threshold["default"])

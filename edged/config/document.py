@@ -1,0 +1,196 @@
+"""YAML as people type it, read into plain text values that remember their lines.
+
+No scalar is given a type here: YAML 1.1 would read `no`, `0123` and `10:00` as a boolean and numbers.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+MAX_DEPTH = 16
+MAX_VALUES = 100_000  # With aliases expanded.
+
+KeyPath = tuple[str | int, ...]
+
+_QUOTE_IT = "put the value in single quotes"
+_TOKENS = re.compile(
+    r"""(?<![^\s\[{,])(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\n]|'')*'|\#.*"""
+    r"""|[“„”](?P<double>[^“”\n]*)[”“]|[‘‚’](?P<single>[^‘\n]*?)[’‘](?![^\s\]},:]))"""
+    r"|(?P<space>[\t\u00a0\u202f\u3000])"
+)
+
+
+class Mistake(Exception):
+    def __init__(self, line: int, path: KeyPath, message: str) -> None:
+        self.line, self.path, self.message = line, path, message
+
+
+@dataclass(frozen=True)
+class Document:
+    data: Any
+    lines: dict[KeyPath, int]  # By paths in lower case.
+
+    def line_of(self, path: KeyPath) -> int:
+        """The line of a key, or of the nearest key above it that the file has."""
+        while path and _folded(path) not in self.lines:
+            path = path[:-1]
+        return self.lines.get(_folded(path), 1)
+
+
+def parse(text: str) -> Document:
+    text = _straighten(text)
+    try:
+        return _Reader(yaml.parse(text, yaml.BaseLoader)).document()
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_mistake(error) from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise Mistake(line, (), "this line has an invisible control character; type it again") from None
+
+
+def _folded(path: KeyPath) -> KeyPath:
+    return tuple(part.lower() if isinstance(part, str) else part for part in path)
+
+
+def _straighten(text: str) -> str:
+    """Turns curly quotes, tabs and no-break spaces into what YAML expects, outside of quoted text."""
+    indents = {
+        number: indent[0]
+        for number, line in enumerate(text.split("\n"), 1)
+        if (indent := re.match(r"[ \t]+(?=[^\s#])", line))
+    }
+    tabbed = [number for number, indent in indents.items() if "\t" in indent]
+    if tabbed and any(not indent.startswith("\t") for indent in indents.values()):
+        raise Mistake(tabbed[0], (), "this line is indented with a tab and others with spaces; use spaces")
+    text = re.sub(r"(?m)^\t+", lambda tabs: "    " * len(tabs[0]), text)
+
+    def replace(token: re.Match[str]) -> str:
+        if token.lastgroup is None:
+            return token[0]
+        return " " if token.lastgroup == "space" else "'" + token[token.lastgroup].replace("'", "''") + "'"
+
+    return _TOKENS.sub(replace, text)
+
+
+def _syntax_mistake(error: yaml.MarkedYAMLError) -> Mistake:
+    # PyYAML's own message quotes the line, which may hold a password.
+    problem, context = error.problem or "", error.context or ""
+    mark = error.problem_mark
+    if "flow" in context:
+        mark, advice = error.context_mark, "a bracket opened here is not closed, or a comma is missing"
+    elif "quoted scalar" in context:
+        escape = "escape" in problem
+        mark = error.context_mark
+        advice = (
+            f"a backslash is special here; {_QUOTE_IT}" if escape else "a quote opened here is not closed"
+        )
+    elif "simple key" in context:
+        mark, advice = error.context_mark, "expected `key: value`, with a space after the colon"
+    elif "mapping values" in problem:
+        advice = f"check the indentation and the colon of this line and the one above, or {_QUOTE_IT}"
+    elif "<block" in problem:
+        advice = "this line is not indented like its neighbours, or has text after a closing quote"
+    else:
+        advice = f"a special character is out of place; {_QUOTE_IT}"
+    return Mistake(mark.line + 1 if mark else 1, (), f"not valid YAML: {advice}")
+
+
+class _Reader:
+    def __init__(self, events: Iterator[Any]) -> None:
+        self._events = events
+        self._lines: dict[KeyPath, int] = {}
+        self._anchors: dict[str, tuple[Any, int]] = {}  # The value, and how many values it holds.
+        self._count = 0
+
+    def document(self) -> Document:
+        data = None
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                first = next(self._events)
+                value = self._value(first, ())
+                if value and data:
+                    raise Mistake(_line(first), (), "a second document starts here; remove the --- above")
+                data = value or data
+        return Document(data, self._lines)
+
+    def _value(self, event: Any, path: KeyPath) -> Any:
+        line, before = _line(event), self._count
+        self._lines.setdefault(_folded(path), line)
+        if len(path) > MAX_DEPTH:
+            raise Mistake(line, path[:3], f"nested deeper than the limit of {MAX_DEPTH} levels")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise Mistake(line, path, f"a value that starts with * names an anchor; {_QUOTE_IT}")
+            value, size = self._anchors[event.anchor]
+            self._add(size, line, path)
+            return value
+        self._add(1, line, path)
+        if event.tag and not event.tag.startswith("tag:yaml.org"):
+            raise Mistake(line, path, f"a value that starts with ! is a YAML tag; {_QUOTE_IT}")
+        if isinstance(event, yaml.ScalarEvent):
+            value = _scalar(event, path)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(item, (*path, index)) for index, item in enumerate(self._children())]
+        else:
+            value = self._mapping(path)
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._count - before
+        return value
+
+    def _add(self, count: int, line: int, path: KeyPath) -> None:
+        self._count += count
+        if self._count > MAX_VALUES:
+            raise Mistake(line, path, f"the file holds more than the limit of {MAX_VALUES:,} values")
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _mapping(self, path: KeyPath) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        for key in self._children():
+            if not isinstance(key, yaml.ScalarEvent):
+                raise Mistake(_line(key), path, f"a key must be plain text; if this is a value, {_QUOTE_IT}")
+            if re.search(r":\S", key.value) and not key.style:  # Not shown: it may be `password:secret`.
+                raise Mistake(_line(key), path, "put a space after each colon that ends a key")
+            where = (*path, key.value)
+            if key.value in own:
+                first = self._lines[_folded(where)]
+                raise Mistake(_line(key), where, f"repeated key, first on line {first}; remove one")
+            self._lines[_folded(where)] = _line(key)
+            own[key.value] = self._value(next(self._events), where)
+        inherited = own.pop("<<", [])
+        for other in inherited if isinstance(inherited, list) else [inherited]:
+            if not isinstance(other, dict):
+                raise Mistake(self._lines[_folded((*path, "<<"))], path, "<< takes the alias of a mapping")
+            own = other | own
+        return own
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _scalar(event: yaml.ScalarEvent, path: KeyPath) -> str | None:
+    if event.anchor and not event.value:
+        raise Mistake(_line(event), path, f"a value that starts with & is a YAML anchor; {_QUOTE_IT}")
+    in_list = bool(path) and isinstance(path[-1], int)  # Where `null` can only be a label's name.
+    if not event.style and not in_list and event.value in ("", "~", "null", "Null", "NULL"):
+        return None
+
+    def from_environment(reference: re.Match[str]) -> str:
+        if reference[1]:
+            return reference[0][1:]
+        if reference[2] not in os.environ:
+            advice = "set it, or write $${ for a literal ${"
+            raise Mistake(_line(event), path, f"the environment has no variable {reference[2]}; {advice}")
+        return os.environ[reference[2]]
+
+    text = re.sub(r"(\$)?\$\{([A-Za-z_]\w*)\}", from_environment, event.value)
+    if re.search("[\0\ud800-\udfff]", text):
+        raise Mistake(_line(event), path, "the value holds an escape or bytes that are not text")
+    return text

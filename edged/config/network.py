@@ -1,0 +1,123 @@
+"""The `mqtt` and `http` sections."""
+
+import ipaddress
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
+
+from edged.config.values import FilePath, Lower, Number, Section, Switch, Text, read_password
+
+
+def _topic_prefix(prefix: str) -> str:
+    if not re.fullmatch(r"[^$+#/\s\x00-\x1f][^+#\x00-\x1f\x7f]{0,127}", prefix):
+        raise ValueError("a prefix has at most 128 characters, no + or #, and does not start with $ or /")
+    return prefix.rstrip("/")
+
+
+Prefix = Annotated[str, AfterValidator(_topic_prefix)]
+
+
+class TlsConfig(Section):
+    ca: FilePath | None = None
+    cert: FilePath | None = None
+    key: FilePath | None = None
+
+    @field_validator("ca", "cert", "key")
+    @classmethod
+    def _readable(cls, path: FilePath) -> FilePath:
+        try:
+            path.open("rb").close()
+        except OSError as error:
+            raise ValueError(f"cannot read {path}: {error.strerror}") from None
+        return path
+
+    @model_validator(mode="after")
+    def _key_has_cert(self) -> Self:
+        if self.key and not self.cert:
+            raise ValueError("a key needs its certificate; add cert:")
+        return self
+
+
+class HomeAssistantConfig(Section):
+    prefix: Prefix = "homeassistant"
+
+
+class MqttConfig(Section):
+    host: Text = "localhost"
+    tls: Annotated[TlsConfig | None, Switch] = None
+    port: Annotated[int, Field(ge=1, le=65535)] = Field(
+        default_factory=lambda given: 8883 if given.get("tls") else 1883
+    )
+    username: Text | None = None
+    password_file: FilePath | None = None
+    password: SecretStr | None = Field(
+        default=None, validate_default=True
+    )  # Read from password_file, if set.
+    prefix: Prefix = "edged"
+    client_id: Text | None = None
+    keepalive_s: Annotated[int, Field(ge=1, le=65535)] = 15
+    results: Annotated[Literal["all", "changes", "none"], Lower] = "all"
+    commands: bool = True
+    predict: bool = False
+    home_assistant: Annotated[HomeAssistantConfig | None, Switch] = None
+    outbox_mb: Annotated[Number, Field(gt=0, le=100_000)] = 50.0
+
+    @field_validator("host")
+    @classmethod
+    def _bare_host(cls, host: str) -> str:
+        if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|\[?[0-9A-Fa-f.]*(:[0-9A-Fa-f.]*){2,}\]?", host):
+            raise ValueError(
+                "give only the broker's name or IP address; port, tls and the login have own keys"
+            )
+        return host.strip("[]")
+
+    @field_validator("password")
+    @classmethod
+    def _from_file(cls, password: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        password = read_password(password, info.data.get("password_file"))
+        if password is not None and not info.data.get("username"):
+            raise ValueError("a password needs a username; add username:")
+        return password
+
+
+class HttpConfig(Section):
+    listen: Text = "127.0.0.1:8080"
+    token: SecretStr | None = None
+
+    @field_validator("listen")
+    @classmethod
+    def _host_and_port(cls, listen: str) -> str:
+        listen = f"127.0.0.1:{listen}" if listen.isdecimal() else listen
+        parts = re.fullmatch(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):(\d{1,5})", listen)
+        if not parts or not 0 < int(parts[1]) < 65536:
+            raise ValueError("expected HOST:PORT, as in 127.0.0.1:8080")
+        return listen
+
+    @field_validator("token")
+    @classmethod
+    def _fits_a_header(cls, token: SecretStr) -> SecretStr:
+        if not re.fullmatch(r"[!-~]{1,512}", token.get_secret_value()):
+            raise ValueError("a token is ASCII without spaces; make one with: openssl rand -hex 16")
+        return token
+
+    @model_validator(mode="after")
+    def _token_beyond_loopback(self) -> Self:
+        if self.token is None and not is_loopback(self.host):
+            raise ValueError("listening beyond loopback needs token:; make one with: openssl rand -hex 16")
+        return self
+
+    @property
+    def host(self) -> str:
+        return self.listen.rpartition(":")[0].strip("[]")
+
+    @property
+    def port(self) -> int:
+        return int(self.listen.rpartition(":")[2])
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

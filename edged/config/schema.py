@@ -1,0 +1,55 @@
+"""The whole file."""
+
+import os
+import socket
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from edged.config.camera import CameraConfig
+from edged.config.model import ModelConfig
+from edged.config.network import HttpConfig, MqttConfig
+from edged.config.values import FilePath, Lower, Name, Number, Section, Switch, fit_name
+
+FORMAT_VERSION = 1
+MAX_CAMERAS = 32
+MAX_MODELS = 16
+RESERVED_NAMES = ("predict", "replies")
+
+
+def default_device() -> str:
+    name = fit_name(socket.gethostname())
+    return f"{name}-1" if name in RESERVED_NAMES else name
+
+
+def default_state_dir() -> Path:
+    if from_systemd := os.environ.get("STATE_DIRECTORY"):
+        return Path(from_systemd.split(":")[0])
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "edged"
+
+
+class Config(Section):
+    version: int = FORMAT_VERSION
+    device: Name = Field(default_factory=default_device)
+    state_dir: FilePath = Field(default_factory=default_state_dir)
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], Lower] = "info"
+    health_interval_s: Annotated[Number, Field(ge=0.1, le=86400)] = 10.0
+    mqtt: MqttConfig = MqttConfig()
+    http: Annotated[HttpConfig | None, Switch] = None
+    models: Annotated[dict[Name, ModelConfig], Field(min_length=1, max_length=MAX_MODELS)]
+    cameras: Annotated[dict[Name, CameraConfig], Field(max_length=MAX_CAMERAS)] = {}
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version != FORMAT_VERSION:
+            raise ValueError(f"this edged reads version {FORMAT_VERSION} of the format; upgrade edged")
+        return version
+
+    @field_validator("device")
+    @classmethod
+    def _not_reserved(cls, device: str) -> str:
+        if device in RESERVED_NAMES:
+            raise ValueError(f"the topic {device} is shared by all devices; choose another name")
+        return device

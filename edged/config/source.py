@@ -1,0 +1,86 @@
+"""What a camera's `source` means, with the credentials kept apart from the address."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+from urllib.parse import unquote
+
+_HOST = r"(?:\[[0-9A-Fa-f:.%\w]+\]|[\w.-]+)(?::\d{1,5})?"
+_FORMS = "use rtsp://, rtsps://, http://, https://, /dev/video0, picamera, or a video file"
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: Literal["rtsp", "http", "v4l2", "picamera", "file"]
+    # Some cameras take a password in the path or the query, so the address is a secret too.
+    address: str = field(repr=False)
+    username: str | None = field(default=None, repr=False)
+    passwords: tuple[str, ...] = field(default=(), repr=False)  # Two, when `%41` may or may not be an escape.
+
+    def __str__(self) -> str:
+        """Safe to show: of a URL, only the scheme and the host."""
+        if self.kind == "picamera":
+            return f"picamera:{self.address}"
+        server = re.match(r"\w+://[^/?#]*", self.address)
+        return server[0] if server else self.address
+
+
+def parse_source(text: str, folder: Path, has_login: bool = False) -> Source:
+    """`has_login` says that the credentials are given beside the source, so any @ belongs to its path."""
+    text = text.strip()
+    if text.isdecimal():
+        return Source("v4l2", f"/dev/video{int(text)}")
+    if text.startswith("/dev/"):
+        return Source("v4l2", text)
+    if picamera := re.fullmatch(r"picamera(?::(\d+))?", text.lower()):
+        return Source("picamera", picamera[1] or "0")
+    scheme, is_url, rest = text.partition("://")
+    scheme = scheme.lower()
+    if not is_url:
+        if not text or re.match(r"(?i)(rtsps?|https?)[:/]|[^/]*:.*@|\d+(\.\d+){3}(:|/|$)", text):
+            raise ValueError(f"this is not a whole address; {_FORMS}")
+        return Source("file", str(folder / Path(text).expanduser()))
+    if scheme == "file":
+        return Source("file", str(folder / unquote(rest)))
+    if scheme not in ("rtsp", "rtsps", "http", "https"):
+        raise ValueError(f"this kind of address is not supported; {_FORMS}")
+
+    login, location = _split_login(rest, has_login)
+    if not re.match(rf"{_HOST}(?:[/?]|$)", location) or re.search(r"[\x00-\x1f]", location):
+        raise ValueError(f"the address has no valid host; write it as {scheme}://host:port/path")
+    username, _, password = login.partition(":")
+    return Source(
+        "rtsp" if scheme.startswith("rtsp") else "http",
+        f"{scheme}://{location.replace(' ', '%20')}",
+        unquote(username) or None,
+        _readings(password) if login else (),
+    )
+
+
+def _split_login(rest: str, has_login: bool) -> tuple[str, str]:
+    """People paste passwords unescaped, so any @ may be the one that ends the login."""
+    readings = [
+        (rest[: at.start()], rest[at.end() :])
+        for at in re.finditer(rf"@(?={_HOST}(?:[/?]|$))", rest)
+        if re.match(r"[^/?:]*(:|$)", rest[: at.start()])
+    ]
+    if re.match(rf"{_HOST}(?:[/?]|$)", rest):
+        if has_login:
+            return "", rest
+        readings.append(("", rest))
+    if len(readings) > 1:
+        raise ValueError(
+            "it is unclear where the password in this address ends; "
+            "take the login out of it, and give username: and password: as keys of the camera"
+        )
+    return readings[0] if readings else ("", rest)
+
+
+def _readings(password: str) -> tuple[str, ...]:
+    if re.search(r"%(?![0-9A-Fa-f]{2})", password):
+        return (password,)
+    try:
+        return tuple(dict.fromkeys([unquote(password, errors="strict"), password]))
+    except UnicodeDecodeError:
+        return (password,)

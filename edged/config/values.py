@@ -1,0 +1,160 @@
+"""The kinds of value in the file. Each arrives as the text that was typed."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    model_validator,
+)
+
+from edged.core.errors import InputError, suggestion
+from edged.core.text import read_text
+
+MAX_NAME_LENGTH = 64
+MAX_POLYGON_POINTS = 100
+MAX_SECRET_BYTES = 4096
+
+
+class Section(BaseModel):
+    """A mapping with fixed keys, which may be typed in any letter case or left empty."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return {} if given is None else given
+        tidy: dict[str, Any] = {}
+        for key, value in given.items():
+            known = key.lower()
+            if known not in cls.model_fields or known in tidy:
+                hint = (
+                    suggestion(key, cls.model_fields) or f"; the keys here are {', '.join(cls.model_fields)}"
+                )
+                tidy[key] = _Unknown("repeated key; remove one" if known in tidy else f"unknown key{hint}")
+            elif value is not None:
+                tidy[known] = value
+        return tidy
+
+
+class _Unknown(str):
+    """Stands in for the value of a key that does not belong, and says why."""
+
+
+def why_unknown(value: object) -> str | None:
+    return str(value) if isinstance(value, _Unknown) else None
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(rf"[A-Za-z0-9_-]{{1,{MAX_NAME_LENGTH}}}", text):
+        raise ValueError(
+            f"a name is part of MQTT topics, so use at most {MAX_NAME_LENGTH} of "
+            f"A-Z, a-z, 0-9, _ and -, as in {fit_name(text)}"
+        )
+    return text
+
+
+def fit_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", text).strip("-")[:MAX_NAME_LENGTH] or "unnamed"
+
+
+def lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def decimal_point(value: Any) -> Any:
+    """Reads 0,5 as 0.5. It leaves 1,000 alone, which may be a thousand."""
+    if isinstance(value, str) and re.fullmatch(r"0,\d+|\d+,\d{1,2}", value):
+        return value.replace(",", ".")
+    return value
+
+
+def or_word(word: str) -> BeforeValidator:
+    """For a key that takes a value or one word, such as `auto`. The word becomes None."""
+    return BeforeValidator(lambda value: None if lower(value) == word else value)
+
+
+def _switch(value: Any) -> Any:
+    if lower(value) in (True, "true", "yes", "on"):
+        return {}
+    return None if lower(value) in (False, "false", "no", "off") else value
+
+
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple | None) else [value]
+
+
+def _label_list(value: Any) -> Any:
+    # Label names can hold commas, so `a, b` without brackets stays one name, which the model then lacks.
+    if (labels := as_list(value)) is not None and not labels:
+        raise ValueError("an empty list would keep nothing; name some labels, or remove the key")
+    return labels
+
+
+def resolve_path(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    try:
+        return folder / path.expanduser()
+    except RuntimeError:
+        raise ValueError("there is no such home folder; give the whole path") from None
+
+
+def _between_0_and_1(what: str) -> Callable[[float], float]:
+    def check(value: float) -> float:
+        if not 0 <= value <= 1:
+            raise ValueError(f"{value:g} is not between 0 and 1; {what}")
+        return value
+
+    return check
+
+
+def _pair(value: Any) -> Any:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise ValueError("a point is two numbers in brackets, with decimal points, as in [0.25, 0.5]")
+    return value
+
+
+def _polygon(points: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
+    if not 3 <= len(points) <= MAX_POLYGON_POINTS:
+        raise ValueError(f"an area needs 3 to {MAX_POLYGON_POINTS} corner points, and this has {len(points)}")
+    x0, y0 = points[0]
+    x1, y1 = next((point for point in points if point != points[0]), points[0])
+    if all(abs((x1 - x0) * (y - y0) - (y1 - y0) * (x - x0)) < 1e-12 for x, y in points):
+        raise ValueError("these points lie on one straight line and enclose nothing; move one")
+    return points
+
+
+def read_password(password: SecretStr | None, file: Path | None) -> SecretStr | None:
+    if file is None:
+        return password
+    if password is not None:
+        raise ValueError("give password or password_file, not both")
+    try:
+        return SecretStr(read_text(file, MAX_SECRET_BYTES).rstrip("\n"))
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Text = Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00]*$")]
+FilePath = Annotated[Path, AfterValidator(resolve_path)]
+Number = Annotated[float, BeforeValidator(decimal_point)]
+Fraction = Annotated[Number, AfterValidator(_between_0_and_1("write 50% as 0.5"))]
+Coordinate = Annotated[
+    Number, AfterValidator(_between_0_and_1("divide pixels by the frame's width (x) or height (y)"))
+]
+Point = Annotated[tuple[Coordinate, Coordinate], BeforeValidator(_pair)]
+Polygon = Annotated[tuple[Point, ...], AfterValidator(_polygon)]
+Labels = Annotated[tuple[Text, ...], BeforeValidator(_label_list)]
+Lower = BeforeValidator(lower)
+Switch = BeforeValidator(_switch)  # `true` stands for a section with its defaults, and `false` for none.

@@ -1,0 +1,1 @@
+"""The types that the other packages share, and their JSON."""

@@ -1,0 +1,38 @@
+"""Objects followed over time, and what happens to them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from edged.core.geometry import Box
+
+EventType = Literal["appeared", "left", "entered", "exited", "crossed", "changed"]
+Direction = Literal["left", "right", "up", "down"]
+
+
+@dataclass(frozen=True)
+class Track:
+    number: int | None  # Given when the track is confirmed.
+    label: str
+    score: float
+    box: Box
+    undecided: bool = False  # Not yet confirmed, lately missed, or part of the way to an event.
+
+
+@dataclass(frozen=True)
+class Event:
+    """All the events of one track carry the same label, so that they pair up."""
+
+    type: EventType
+    camera: str
+    time: float  # Seconds since the epoch.
+    position_s: float
+    label: str
+    score: float
+    track: int | None = None
+    box: Box | None = None
+    duration_s: float | None = None
+    reason: Literal["gone", "interrupted"] | None = None
+    zone: str | None = None
+    line: str | None = None
+    direction: Direction | None = None
+    previous: str | None = None

@@ -1,0 +1,53 @@
+"""Pictures, and frames: pictures with their place in a stream."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """Pixels as their decoder left them. Rows may be padded, and the planes must not be written to."""
+
+    planes: tuple[Pixels, ...]  # One H×W×3 RGB array, or Y, U and V at any chroma subsampling.
+    rotate: int = 0  # Clockwise degrees that make the planes upright.
+    full_range: bool = False  # YUV only: 0..255 rather than 16..235.
+    bt709: bool = False  # YUV only: BT.709 rather than BT.601.
+
+    @property
+    def is_yuv(self) -> bool:
+        return len(self.planes) == 3
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height when upright."""
+        height, width = self.planes[0].shape[:2]
+        return (height, width) if self.rotate % 180 else (width, height)
+
+
+class Effort(Enum):
+    """How much of its stream a source decodes."""
+
+    FULL = "full"
+    CHEAP = "cheap"  # Every frame, without the deblocking filter.
+    KEYFRAMES = "keyframes"
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    index: int
+    position_s: float  # The stream's own time. It starts at 0 and only rises.
+    time: float  # The wall clock at arrival, for display only: it may step.
+    arrived: float  # The monotonic clock at arrival.
+    load: Callable[[], Picture]  # Most frames are never looked at, so the picture is made on demand.
+    effort: Effort = Effort.FULL
+
+    @cached_property
+    def picture(self) -> Picture:
+        return self.load()

@@ -1,0 +1,54 @@
+"""Points and boxes, as fractions of the whole upright frame with the origin at the top left."""
+
+from collections.abc import Sequence
+from math import hypot
+
+Point = tuple[float, float]
+Box = tuple[float, float, float, float]  # x0, y0, x1, y1
+Polygon = Sequence[Point]
+
+WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
+
+
+def area(box: Box) -> float:
+    return max(0.0, box[2] - box[0]) * max(0.0, box[3] - box[1])
+
+
+def centre(box: Box) -> Point:
+    return (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+
+
+def intersection(a: Box, b: Box) -> Box:
+    """Of boxes that do not meet, a box whose area is 0."""
+    return max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])
+
+
+def enclosing(a: Box, b: Box) -> Box:
+    return min(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2]), max(a[3], b[3])
+
+
+def iou(a: Box, b: Box) -> float:
+    shared = area(intersection(a, b))
+    return shared / (area(a) + area(b) - shared) if shared else 0.0
+
+
+def share_inside(box: Box, region: Box) -> float:
+    shared = area(intersection(box, region))
+    return shared / area(box) if shared else 0.0
+
+
+def distance_to_segment(point: Point, start: Point, end: Point) -> float:
+    dx, dy = end[0] - start[0], end[1] - start[1]
+    px, py = point[0] - start[0], point[1] - start[1]
+    along = min(1.0, max(0.0, (px * dx + py * dy) / (dx * dx + dy * dy))) if dx or dy else 0.0
+    return hypot(px - along * dx, py - along * dy)
+
+
+def distance_outside(point: Point, polygon: Polygon) -> float:
+    """How far a point lies outside a polygon: 0 inside it and on its border."""
+    x, y = point
+    edges = list(zip(polygon, [*polygon[1:], polygon[0]], strict=True))
+    crossings = sum(
+        (y0 > y) != (y1 > y) and x < x0 + (y - y0) * (x1 - x0) / (y1 - y0) for (x0, y0), (x1, y1) in edges
+    )
+    return 0.0 if crossings % 2 else min(distance_to_segment(point, *edge) for edge in edges)

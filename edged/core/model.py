@@ -1,0 +1,58 @@
+"""What a model file says about itself, known without loading it into a runtime."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+Tensor = NDArray[Any]
+Tensors = dict[str, Tensor]  # By TensorInfo.name.
+
+EDGETPU_OP = "edgetpu-custom-op"
+DETECTION_OP = "TFLite_Detection_PostProcess"
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    name: str  # The signature's name where there is one. Unique among the inputs, or the outputs.
+    index: int  # In the main subgraph.
+    shape: tuple[int, ...]  # As stored: a dynamic axis is usually 1, and an output's shape may be empty.
+    dtype: str  # As numpy names it.
+    scale: float = 0.0  # 0 when not quantized.
+    zero_point: int = 0
+    dynamic_axes: tuple[int, ...] = ()
+    metadata_name: str | None = None
+    mean: tuple[float, ...] | None = None  # Normalization from the metadata.
+    std: tuple[float, ...] | None = None
+    files: tuple[str, ...] = ()  # The keys of ModelInfo.files that the metadata ties to this tensor.
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str  # A builtin's, such as SOFTMAX, or a custom op's own.
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    path: Path
+    sha256: str
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    operators: tuple[Operator, ...] = ()  # Of the main subgraph, in order.
+    tensors: tuple[TensorInfo, ...] = ()  # Of the main subgraph, by index.
+    custom_ops: tuple[str, ...] = ()  # Of every subgraph, less those that the runtimes have built in.
+    signature: str | None = None
+    stateful: bool = False  # It has variable tensors.
+    files: Mapping[str, bytes] = field(default_factory=dict)  # From the zip archive at its end.
+
+    @property
+    def flex_ops(self) -> tuple[str, ...]:
+        return tuple(op for op in self.custom_ops if op.startswith("Flex"))
+
+    @property
+    def for_edgetpu(self) -> bool:
+        return EDGETPU_OP in self.custom_ops

@@ -1,0 +1,114 @@
+"""The JSON that users' programs parse."""
+
+import json
+import math
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from edged.core.events import Event
+from edged.core.model import Tensor
+from edged.core.prediction import Detection, Prediction
+from edged.core.report import Report
+
+Json = dict[str, Any]
+
+
+def dumps(payload: object) -> str:
+    return json.dumps(payload, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def rounded(value: float, places: int = 4) -> float | None:
+    return round(float(value), places) if math.isfinite(value) else None
+
+
+def tensor_json(tensor: Tensor) -> Any:
+    """Nested lists, with null for what is not finite."""
+    if tensor.dtype.kind in "SO":
+        as_text = np.frompyfunc(lambda item: bytes(item).decode(errors="replace"), 1, 1)
+        return np.asarray(as_text(tensor)).tolist()
+    if tensor.dtype.kind == "f" and not (finite := np.isfinite(tensor)).all():
+        return np.where(finite, tensor.astype(object), np.array(None)).tolist()
+    return tensor.tolist()
+
+
+def result_json(prediction: Prediction, model: str, size: tuple[int, int] | None) -> Json:
+    """A result without its place in a stream, as for a single picture."""
+    return {
+        "model": model,
+        "task": prediction.task,
+        "size": list(size) if size else None,
+        "inference_ms": rounded(prediction.inference_ms, 2),
+        **_findings(prediction),
+    }
+
+
+def report_json(report: Report) -> Json:
+    frame = report.frame
+    return {
+        "camera": report.camera,
+        "frame": frame.index,
+        "time": timestamp(frame.time),
+        "position_s": rounded(frame.position_s, 3),
+        **result_json(report.prediction, report.model, frame.picture.size),
+    }
+
+
+def event_json(event: Event, event_id: str, device: str, seq: int) -> Json:
+    fields = asdict(event) | {
+        "time": timestamp(event.time),
+        "position_s": rounded(event.position_s, 3),
+        "score": rounded(event.score),
+        "box": event.box and [rounded(edge) for edge in event.box],
+        "duration_s": event.duration_s and rounded(event.duration_s, 3),
+    }
+    present = {key: value for key, value in fields.items() if value is not None}
+    if event.type == "changed":
+        present["previous"] = event.previous
+    return {"id": event_id, "device": device, "seq": seq, **present}
+
+
+def _findings(prediction: Prediction) -> Json:
+    match prediction.task:
+        case "detect":
+            return {"detections": [_detection(found) for found in prediction.detections]}
+        case "pose":
+            return {"poses": [_detection(found) for found in prediction.detections]}
+        case "classify":
+            return {
+                "classes": [
+                    {"label": entry.label, "class": entry.class_id, "score": rounded(entry.score)}
+                    for entry in prediction.classes
+                ]
+            }
+        case "segment":
+            return {
+                "segments": [
+                    {"label": entry.label, "class": entry.class_id, "share": rounded(entry.share)}
+                    for entry in prediction.segments
+                ]
+            }
+        case "image":
+            assert prediction.image is not None
+            return {"image": {"size": list(prediction.image.shape[1::-1])}}
+        case "raw":
+            return {"tensors": {name: tensor_json(tensor) for name, tensor in prediction.tensors.items()}}
+
+
+def _detection(found: Detection) -> Json:
+    payload: Json = {
+        "label": found.label,
+        "class": found.class_id,
+        "score": rounded(found.score),
+        "box": [rounded(edge) for edge in found.box],
+        "track": found.track,
+    }
+    if found.keypoints is not None:
+        payload["keypoints"] = {name: [rounded(v) for v in point] for name, point in found.keypoints.items()}
+    return payload

@@ -1,0 +1,53 @@
+"""What a model saw in one picture."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from edged.core.frame import Pixels
+from edged.core.geometry import Box
+from edged.core.model import Tensors
+
+Task = Literal["detect", "classify", "segment", "pose", "image", "raw"]
+Keypoint = tuple[float, float, float]  # x, y, score
+
+
+@dataclass(frozen=True)
+class Detection:
+    """An object, or with keypoints a pose."""
+
+    label: str
+    class_id: int
+    score: float
+    box: Box
+    keypoints: Mapping[str, Keypoint] | None = None
+    track: int | None = None  # Set once its track is confirmed.
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    label: str
+    class_id: int
+    score: float
+
+
+@dataclass(frozen=True)
+class Segment:
+    label: str
+    class_id: int
+    share: float
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Only the fields of its task are filled. Lists are sorted best first."""
+
+    task: Task
+    detections: tuple[Detection, ...] = ()  # detect, pose
+    classes: tuple[ClassScore, ...] = ()  # classify
+    segments: tuple[Segment, ...] = ()  # segment
+    mask: Pixels | None = None  # segment: class numbers modulo 256, stretched over `mask_box`
+    mask_box: Box = (0.0, 0.0, 1.0, 1.0)
+    image: Pixels | None = None  # image: RGB
+    tensors: Tensors = field(default_factory=dict)  # raw: dequantized, without the batch axis
+    inference_ms: float = 0.0

@@ -1,0 +1,17 @@
+"""The outcome of inferring one frame."""
+
+from dataclasses import dataclass
+
+from edged.core.events import Event, Track
+from edged.core.frame import Frame
+from edged.core.prediction import Prediction
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    camera: str
+    model: str
+    frame: Frame
+    prediction: Prediction
+    events: tuple[Event, ...] = ()
+    tracks: tuple[Track, ...] = ()

@@ -1,0 +1,1 @@
+"""Start, stop, reload, supervision and health."""

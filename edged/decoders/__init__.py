@@ -1,0 +1,1 @@
+"""Output tensors to predictions, one file for each family of models."""

@@ -1,0 +1,1 @@
+"""Work on pixels: fitting, motion, drawing, picture files."""

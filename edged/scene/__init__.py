@@ -1,0 +1,1 @@
+"""Tracks, zones and lines. No I/O, and no clock of its own."""

@@ -1,0 +1,1 @@
+"""Frames from network streams, local cameras and files."""

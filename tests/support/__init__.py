@@ -1,0 +1,1 @@
+"""What the tests share: real servers on loopback, and ways to wait for them."""
