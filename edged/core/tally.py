@@ -1,0 +1,157 @@
+"""A camera's `state`, as the fold of its events, so that the two cannot disagree."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Protocol, Self, TypeVar
+
+from edged.core.events import Event
+from edged.core.payloads import Json
+from edged.core.prediction import Task
+
+# Past each of these, the name that has gone unused for longest is forgotten.
+MAX_LABELS = 256  # For the camera, and for each zone and line.
+MAX_NAMES = 128  # Of zones and of lines, with those that have left the config.
+
+Value = TypeVar("Value")
+
+
+class _Zone(Protocol):
+    @property
+    def objects(self) -> Sequence[str] | None: ...
+
+
+class _Line(_Zone, Protocol):
+    @property
+    def directions(self) -> Sequence[str]: ...
+
+
+class _Camera(_Zone, Protocol):
+    """What is read of a CameraConfig, which lies in a layer above this one."""
+
+    @property
+    def zones(self) -> Mapping[str, _Zone]: ...
+    @property
+    def lines(self) -> Mapping[str, _Line]: ...
+
+
+@dataclass
+class Tally:
+    last_track: int = 0
+    label: str | None = None  # A classifier's.
+    _labels: dict[str, None] = field(default_factory=dict)
+    _zone_labels: dict[str, dict[str, None]] = field(default_factory=dict)
+    _crossings: dict[str, dict[str, int]] = field(default_factory=dict)  # By line and direction.
+    _label_crossings: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
+    _open: dict[tuple[int | None, str | None], Event] = field(default_factory=dict)  # By track and zone.
+    _latest: tuple[float, float] = (0.0, 0.0)  # The position and time of the latest event while any is open.
+
+    @property
+    def labels_seen(self) -> list[str]:
+        return sorted(self._labels)
+
+    def apply(self, event: Event) -> None:
+        self.last_track = max(self.last_track, event.track or 0)
+        if not self._open or event.position_s > self._latest[0]:
+            self._latest = event.position_s, event.time
+        if event.type == "changed":
+            self.label = event.label
+        elif event.type in ("appeared", "entered"):
+            self._open[event.track, event.zone] = event
+            labels = _use(self._zone_labels, event.zone, {}, MAX_NAMES) if event.zone else self._labels
+            _use(labels, event.label, None, MAX_LABELS)
+        elif event.type in ("left", "exited"):
+            self._open.pop((event.track, event.zone), None)
+        elif event.line and event.direction:
+            by_label = _use(self._label_crossings, event.line, {}, MAX_NAMES)
+            for counts in (
+                _use(self._crossings, event.line, {}, MAX_NAMES),
+                _use(by_label, event.label, {}, MAX_LABELS),
+            ):
+                counts[event.direction] = counts.get(event.direction, 0) + 1
+
+    def closing_events(self) -> list[Event]:
+        """Ends all that a crash left open, at the last moment of which anything is known."""
+        position_s, time = self._latest
+        return [
+            replace(
+                opened,
+                type="exited" if opened.zone else "left",
+                time=time,
+                position_s=position_s,
+                duration_s=position_s - opened.position_s,
+                reason="interrupted",
+            )
+            for opened in sorted(self._open.values(), key=lambda event: event.zone is None)
+        ]
+
+    def reset_counts(self) -> None:
+        self._crossings = {}
+        self._label_crossings = {
+            line: {label: {} for label in labels} for line, labels in self._label_crossings.items()
+        }
+
+    def state(self, config: _Camera, task: Task) -> Json:
+        if task == "classify":
+            return {"label": self.label}
+        kept = config.objects or ()
+        return {
+            "objects": self._present(None, [*kept, *self._labels]),
+            "zones": {
+                name: self._present(name, [*(zone.objects or kept), *self._zone_labels.get(name, ())])
+                for name, zone in config.zones.items()
+            },
+            "lines": {
+                name: self._line_state(name, line.directions, line.objects or kept)
+                for name, line in config.lines.items()
+            },
+        }
+
+    def _present(self, zone: str | None, labels: Iterable[str]) -> dict[str, int]:
+        counts = Counter(event.label for event in self._open.values() if event.zone == zone)
+        return {label: counts[label] for label in sorted({*labels, *counts})}
+
+    def _line_state(self, name: str, directions: Sequence[str], labels: Iterable[str]) -> Json:
+        zero = dict.fromkeys(directions, 0)
+        counted = self._label_crossings.get(name, {})
+        by_label = {label: zero | counted.get(label, {}) for label in sorted({*labels, *counted})}
+        return {**zero, **self._crossings.get(name, {}), "by_label": by_label}
+
+    def to_json(self) -> Json:
+        return {
+            "last_track": self.last_track,
+            "label": self.label,
+            "labels": list(self._labels),
+            "zone_labels": {zone: list(labels) for zone, labels in self._zone_labels.items()},
+            "crossings": _copy(self._crossings),
+            "label_crossings": _copy(self._label_crossings),
+            "open": [asdict(event) | {"box": event.box and list(event.box)} for event in self._open.values()],
+            "latest": list(self._latest),
+        }
+
+    @classmethod
+    def from_json(cls, data: Json) -> Self:
+        opened = [Event(**event | {"box": event["box"] and tuple(event["box"])}) for event in data["open"]]
+        position_s, time = data["latest"]
+        return cls(
+            data["last_track"],
+            data["label"],
+            dict.fromkeys(data["labels"]),
+            {zone: dict.fromkeys(labels) for zone, labels in data["zone_labels"].items()},
+            _copy(data["crossings"]),
+            _copy(data["label_crossings"]),
+            {(event.track, event.zone): event for event in opened},
+            (position_s, time),
+        )
+
+
+def _use(recent: dict[str, Value], name: str, default: Value, limit: int) -> Value:
+    """The entry of that name, moved to the end so that the first is always the one to forget."""
+    recent[name] = recent.pop(name, default)
+    if len(recent) > limit:
+        del recent[next(iter(recent))]
+    return recent[name]
+
+
+def _copy(nested: dict[str, Any]) -> dict[str, Any]:
+    return {key: _copy(value) if isinstance(value, dict) else value for key, value in nested.items()}
