@@ -1,0 +1,33 @@
+"""Where a model's input lies in the frame: the one place that maps coordinates back."""
+
+from dataclasses import dataclass
+
+from edged.core.geometry import WHOLE, Box, Point
+
+
+@dataclass(frozen=True)
+class Placement:
+    seen: Box = WHOLE  # The part of the upright frame that the model was shown.
+    content: Box = WHOLE  # The part of the model's input that it fills. The rest is padding.
+
+    def point(self, x: float, y: float) -> Point:
+        """From fractions of the model's input to fractions of the frame, kept inside what was seen."""
+        return self._along(0, x), self._along(1, y)
+
+    def box(self, box: Box) -> Box:
+        return (*self.point(box[0], box[1]), *self.point(box[2], box[3]))
+
+    def content_slices(self, width: int, height: int) -> tuple[slice, slice]:
+        """The rows and columns that are not padding, of a grid that covers the model's input."""
+        x0, y0, x1, y1 = self.content
+        return _cells(y0, y1, height), _cells(x0, x1, width)
+
+    def _along(self, axis: int, value: float) -> float:
+        start, end = self.content[axis], self.content[axis + 2]
+        low, high = self.seen[axis], self.seen[axis + 2]
+        return min(high, max(low, low + (value - start) / (end - start) * (high - low)))
+
+
+def _cells(start: float, end: float, count: int) -> slice:
+    first = min(round(start * count), count - 1)
+    return slice(first, max(round(end * count), first + 1))

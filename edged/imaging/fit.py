@@ -1,0 +1,110 @@
+"""Fitting a picture to a size. Planes are cropped and resized first; all else happens at the small size."""
+
+from math import ceil
+from typing import Literal, cast
+
+import cv2
+import numpy as np
+
+from edged.core.frame import Picture, Pixels
+from edged.core.geometry import WHOLE, Box
+from edged.core.placement import Placement
+from edged.imaging.colour import yuv_to_rgb
+
+Size = tuple[int, int]  # width, height
+Window = tuple[int, int, int, int]  # x0, y0, x1, y1 in whole pixels
+
+LETTERBOX_GRAY = 114  # What YOLO models are trained with.
+
+_ROTATIONS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
+
+
+def to_rgb(picture: Picture, region: Box = WHOLE, size: Size | None = None) -> Pixels:
+    """A fresh, upright array of the region, at its own size or stretched to `size`."""
+    window = _window(region, picture.size)
+    return _render(picture, window, size or _size(window))
+
+
+def fit(
+    picture: Picture, region: Box, size: Size, mode: Literal["stretch", "letterbox", "crop"]
+) -> tuple[Pixels, Placement]:
+    """The region as RGB of exactly this size, and where that lies in the frame."""
+    window = _window(region, picture.size)
+    if mode == "crop":
+        window = _centred(size, window)
+    whole = (0, 0, *size)
+    content = _centred(_size(window), whole) if mode == "letterbox" else whole
+    rgb = _render(picture, window, _size(content))
+    if content != whole:
+        x0, y0, x1, y1 = content
+        padded = np.full((size[1], size[0], 3), LETTERBOX_GRAY, np.uint8)
+        padded[y0:y1, x0:x1] = rgb
+        rgb = padded
+    return rgb, Placement(_fractions(window, picture.size), _fractions(content, size))
+
+
+def resize(plane: Pixels, size: Size) -> Pixels:
+    """Without aliasing, and without INTER_AREA, which is ten times slower at most ratios.
+
+    Bilinear sampling reads every pixel as long as it shrinks by 2 at most, so larger steps are halvings.
+    """
+    while (now := (plane.shape[1], plane.shape[0])) != size:
+        step = (max(size[0], (now[0] + 1) // 2), max(size[1], (now[1] + 1) // 2))
+        # Halving an odd length drifts from between two pixels to right on one, which would skip its neighbours.
+        taps = [3 if now[axis] % 2 and step[axis] != size[axis] else 1 for axis in (0, 1)]
+        if 3 in taps:
+            plane = cast(Pixels, cv2.GaussianBlur(plane, taps, 0))
+        plane = cast(Pixels, cv2.resize(plane, step, interpolation=cv2.INTER_LINEAR))
+    return plane
+
+
+def _render(picture: Picture, window: Window, size: Size) -> Pixels:
+    stored = _before_rotation(window, picture)
+    stored_size = (size[1], size[0]) if picture.rotate % 180 else size
+    planes = [resize(_crop(plane, stored, picture.planes[0]), stored_size) for plane in picture.planes]
+    if picture.rotate:
+        planes = [cast(Pixels, cv2.rotate(plane, _ROTATIONS[picture.rotate])) for plane in planes]
+    if picture.is_yuv:
+        return yuv_to_rgb(planes, picture.full_range, picture.bt709)
+    return planes[0].copy() if np.may_share_memory(planes[0], picture.planes[0]) else planes[0]
+
+
+def _crop(plane: Pixels, window: Window, luma: Pixels) -> Pixels:
+    down, across = (ceil(luma.shape[axis] / plane.shape[axis]) for axis in (0, 1))
+    x0, y0, x1, y1 = window
+    return plane[y0 // down : ceil(y1 / down), x0 // across : ceil(x1 / across)]
+
+
+def _before_rotation(window: Window, picture: Picture) -> Window:
+    width, height = picture.size
+    x0, y0, x1, y1 = window
+    for _ in range(picture.rotate // 90):
+        x0, y0, x1, y1, width, height = y0, width - x1, y1, width - x0, height, width
+    return x0, y0, x1, y1
+
+
+def _window(region: Box, size: Size) -> Window:
+    """At least one pixel, inside the picture."""
+    width, height = size
+    x0 = min(max(round(region[0] * width), 0), width - 1)
+    y0 = min(max(round(region[1] * height), 0), height - 1)
+    x1 = min(max(round(region[2] * width), x0 + 1), width)
+    y1 = min(max(round(region[3] * height), y0 + 1), height)
+    return x0, y0, x1, y1
+
+
+def _centred(shape: Size, within: Window) -> Window:
+    """The largest window of that shape in the middle of another."""
+    room = _size(within)
+    scale = min(room[0] / shape[0], room[1] / shape[1])
+    width, height = (max(1, round(side * scale)) for side in shape)
+    x0, y0 = within[0] + (room[0] - width) // 2, within[1] + (room[1] - height) // 2
+    return x0, y0, x0 + width, y0 + height
+
+
+def _size(window: Window) -> Size:
+    return window[2] - window[0], window[3] - window[1]
+
+
+def _fractions(window: Window, size: Size) -> Box:
+    return window[0] / size[0], window[1] / size[1], window[2] / size[0], window[3] / size[1]
