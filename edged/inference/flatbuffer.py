@@ -1,0 +1,111 @@
+"""Reads FlatBuffers tables, trusting no offset or length.
+
+The flatbuffers package checks no bounds, and LiteRT's generated schema costs megabytes of memory.
+"""
+
+import struct
+from typing import Any
+
+# Offsets may share a target, so a small file can ask for endless work. YOLOv8 takes a hundredth of this.
+MAX_WORK = 6_000_000
+_WORK_OF_A_TABLE = 24
+
+
+class Damaged(Exception):
+    """The bytes contradict themselves."""
+
+
+class CutShort(Damaged):
+    """Something lies past the end."""
+
+
+class TooComplex(Exception):
+    """Reading on would pass MAX_WORK."""
+
+
+class Flatbuffer:
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.reach = 0  # The end of the furthest thing seen so far.
+        self._work = 0
+
+    def root(self) -> "Table":
+        return Table(self, self.number("I", 0))
+
+    def check(self, start: int, size: int) -> None:
+        end = start + size
+        if start < 0:
+            raise Damaged("an offset points before the start")
+        if end > self.reach:
+            if end > len(self.data):
+                raise CutShort
+            self.reach = end
+
+    def spend(self, work: int) -> None:
+        self._work += work
+        if self._work > MAX_WORK:
+            raise TooComplex
+
+    def number(self, kind: str, at: int) -> Any:
+        self.check(at, struct.calcsize("<" + kind))
+        return struct.unpack_from("<" + kind, self.data, at)[0]
+
+
+class Table:
+    """Fields are given by their number in the schema, and kinds of number as `struct` spells them."""
+
+    def __init__(self, buffer: Flatbuffer, at: int) -> None:
+        buffer.spend(_WORK_OF_A_TABLE)
+        self._buffer, self._at = buffer, at
+        self._vtable = at - buffer.number("i", at)
+        self._vtable_size = buffer.number("H", self._vtable)
+
+    def number(self, field: int, kind: str) -> int:
+        at = self._locate(field)
+        return int(self._buffer.number(kind, at)) if at else 0
+
+    def numbers(self, field: int, kind: str) -> tuple[Any, ...]:
+        start, count = self.vector(field, struct.calcsize("<" + kind))
+        self._buffer.spend(count)
+        return struct.unpack_from(f"<{count}{kind}", self._buffer.data, start)
+
+    def text(self, field: int) -> str:
+        start, size = self.vector(field)
+        self._buffer.spend(size // 8)
+        return self._buffer.data[start : start + size].decode(errors="replace")
+
+    def table(self, field: int) -> "Table | None":
+        at = self._follow(field)
+        return Table(self._buffer, at) if at else None
+
+    def tables(self, field: int) -> list["Table"]:
+        start, _ = self.vector(field, 4)
+        offsets = self.numbers(field, "I")
+        return [Table(self._buffer, start + 4 * index + offset) for index, offset in enumerate(offsets)]
+
+    def vector(self, field: int, item_size: int = 1) -> tuple[int, int]:
+        """Where its items start, and how many there are. All lie within the data."""
+        at = self._follow(field)
+        if not at:
+            return 0, 0
+        count = self._buffer.number("I", at)
+        self._buffer.check(at + 4, count * item_size)
+        return at + 4, count
+
+    def payload(self, field: int, offset_field: int) -> tuple[int, int]:
+        """Start and size of bytes that TFLite keeps in a vector or, in large models, after the flatbuffer."""
+        start = self.number(offset_field, "Q")
+        if start <= 1:  # The schema gives meaning only to offsets above 1.
+            return self.vector(field)
+        size = self.number(offset_field + 1, "Q")
+        self._buffer.check(start, size)
+        return start, size
+
+    def _locate(self, field: int) -> int:
+        slot = 4 + 2 * field
+        offset = self._buffer.number("H", self._vtable + slot) if slot < self._vtable_size else 0
+        return int(self._at + offset) if offset else 0
+
+    def _follow(self, field: int) -> int:
+        at = self._locate(field)
+        return int(at + self._buffer.number("I", at)) if at else 0
