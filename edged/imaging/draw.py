@@ -1,0 +1,157 @@
+"""A picture with what was found in it, for people to look at."""
+
+import colorsys
+import zlib
+from collections.abc import Mapping, Sequence
+
+import cv2
+import numpy as np
+
+from edged.config.camera import CameraConfig
+from edged.core.events import Track
+from edged.core.frame import Picture, Pixels
+from edged.core.geometry import Box, Point
+from edged.core.payloads import Json
+from edged.core.prediction import Keypoint, Prediction
+from edged.imaging.canvas import BLACK, WHITE, Canvas, Colour
+from edged.imaging.fit import to_rgb
+
+MIN_SIDE = 320  # A smaller picture is enlarged, to give its labels room.
+MIN_KEYPOINT_SCORE = 0.2
+MAX_LEGEND = 8
+ZONE: Colour = (80, 200, 255)
+LINE: Colour = (255, 255, 255)
+
+_LIMBS = (("eye", "ear"), ("shoulder", "elbow"), ("elbow", "wrist"), ("shoulder", "hip"))
+_LEGS = (("hip", "knee"), ("knee", "ankle"))
+_BONES = (
+    *((f"{side}_{a}", f"{side}_{b}") for side in ("left", "right") for a, b in _LIMBS + _LEGS),
+    *((f"left_{joint}", f"right_{joint}") for joint in ("shoulder", "hip")),
+    *(("nose", f"{side}_eye") for side in ("left", "right")),
+)
+
+
+def draw(
+    picture: Picture,
+    prediction: Prediction | None = None,
+    *,
+    tracks: Sequence[Track] = (),
+    camera: CameraConfig | None = None,
+    state: Json | None = None,
+    max_side: int = 1280,
+) -> Pixels:
+    """A new RGB picture. An image model's output takes the place of its input."""
+    if prediction is not None and prediction.image is not None:
+        picture = Picture((prediction.image,))
+    canvas = Canvas(to_rgb(picture, size=_drawn_size(picture.size, max_side)))
+    prediction = prediction or Prediction("raw")
+    if prediction.mask is not None:
+        _overlay(canvas, prediction.mask, prediction)
+    if camera:
+        _outline_areas(canvas, camera)
+    _legend(canvas, prediction)
+    _objects(canvas, prediction, tracks)
+    if camera:
+        _name_areas(canvas, camera, state or {})
+    return canvas.pixels
+
+
+def encode_jpeg(rgb: Pixels, quality: int = 80) -> bytes:
+    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def colour_of(label: str) -> Colour:
+    """The same in every run, on every device and with every model."""
+    code = zlib.crc32(label.encode(errors="replace"))
+    red, green, blue = colorsys.hsv_to_rgb(code % 360 / 360, 0.6 + code // 360 % 3 * 0.15, 255)
+    return round(red), round(green), round(blue)
+
+
+def _drawn_size(size: tuple[int, int], max_side: int) -> tuple[int, int]:
+    scale = min(max(*size, MIN_SIDE), max_side) / max(size)
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def _objects(canvas: Canvas, prediction: Prediction, tracks: Sequence[Track]) -> None:
+    """Detections, and in thin lines the confirmed tracks that this frame did not see."""
+    seen = {found.track for found in prediction.detections}
+    unseen = [track for track in tracks if track.number is not None and track.number not in seen]
+    for track in unseen:
+        canvas.box(track.box, colour_of(track.label), thin=True)
+    for found in prediction.detections:
+        canvas.box(found.box, colour_of(found.label), thin=found.keypoints is not None)
+        _skeleton(canvas, found.keypoints or {}, colour_of(found.label))
+    for found in prediction.detections:
+        _name_object(canvas, found.box, found.label, found.track, f" {found.score:.0%}")
+    for track in unseen:
+        _name_object(canvas, track.box, track.label, track.number, "")
+
+
+def _name_object(canvas: Canvas, box: Box, label: str, track: int | None, score: str) -> None:
+    number = "" if track is None else f"#{track} "
+    canvas.tag(f"{number}{label}{score}", box[:2], colour_of(label), above=True)
+
+
+def _skeleton(canvas: Canvas, keypoints: Mapping[str, Keypoint], colour: Colour) -> None:
+    joints = {name: (x, y) for name, (x, y, score) in keypoints.items() if score >= MIN_KEYPOINT_SCORE}
+    for start, end in _BONES:
+        if start in joints and end in joints:
+            canvas.path([joints[start], joints[end]], colour)
+    for joint in joints.values():
+        canvas.dot(joint, WHITE)
+
+
+def _overlay(canvas: Canvas, mask: Pixels, prediction: Prediction) -> None:
+    x0, y0, x1, y1 = (np.clip(prediction.mask_box, 0, 1) * ([canvas.width, canvas.height] * 2)).round()
+    under = canvas.pixels[int(y0) : int(y1), int(x0) : int(x1)]
+    if not under.size:
+        return
+    palette = np.zeros((256, 3), np.uint8)
+    for segment in prediction.segments:
+        palette[segment.class_id % 256] = _segment_colour(segment.label, segment.class_id)
+    colours = cv2.resize(palette[mask], under.shape[1::-1])
+    under[:] = cv2.addWeighted(under, 0.55, colours, 0.45, 0)
+
+
+def _segment_colour(label: str, class_id: int) -> Colour:
+    is_background = label.strip("_").lower() == "background" or (class_id, label) == (0, "0")
+    return BLACK if is_background else colour_of(label)
+
+
+def _legend(canvas: Canvas, prediction: Prediction) -> None:
+    for rank, entry in enumerate(prediction.classes[:MAX_LEGEND]):
+        canvas.tag(f"{entry.score:.0%} {entry.label}", (0, 0), BLACK if rank else colour_of(entry.label))
+    for segment in prediction.segments[:MAX_LEGEND]:
+        colour = _segment_colour(segment.label, segment.class_id)
+        canvas.tag(f"{segment.share:.0%} {segment.label}", (0, 0), colour)
+
+
+def _outline_areas(canvas: Canvas, camera: CameraConfig) -> None:
+    for polygon in camera.ignore:
+        canvas.tint(polygon, BLACK, 0.6)
+    for zone in camera.zones.values():
+        canvas.tint(zone.points, ZONE, 0.14)
+        canvas.path([*zone.points, zone.points[0]], ZONE)
+    for line in camera.lines.values():
+        canvas.path(line.points, LINE)
+        for end in line.points:
+            canvas.dot(end, LINE)
+
+
+def _name_areas(canvas: Canvas, camera: CameraConfig, state: Json) -> None:
+    for polygon in camera.ignore:
+        canvas.tag("ignored", _top_left(polygon), BLACK)
+    for name, zone in camera.zones.items():
+        inside = state.get("zones", {}).get(name)
+        canvas.tag(
+            name if inside is None else f"{name}: {sum(inside.values())}", _top_left(zone.points), ZONE
+        )
+    for name, line in camera.lines.items():
+        crossed = state.get("lines", {}).get(name, {})
+        counts = ", ".join(f"{crossed[way]} {way}" for way in line.directions if way in crossed)
+        canvas.tag(f"{name}: {counts}" if counts else name, _top_left(line.points), LINE, above=True)
+
+
+def _top_left(points: Sequence[Point]) -> Point:
+    return min(points, key=sum)
