@@ -1,0 +1,138 @@
+"""Picture files, as cameras, phones and editors save them, to upright RGB."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from edged.core.errors import InputError, TooLarge
+from edged.core.frame import Picture, Pixels
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_PIXELS = 50_000_000
+MAX_PICTURE_BYTES = 200 * 1024 * 1024  # An uncompressed picture of MAX_PIXELS fits.
+
+# HEIC is listed so that an iPhone's pictures get a message, and are not passed over as strays.
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"}
+    | {".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".heic", ".heif"}
+)
+# Pillow knows many more, among them EPS, for which it would start Ghostscript.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "AVIF")
+
+_ORIENTATION_TAG = 0x0112
+# For each EXIF orientation: whether to mirror, and then how far to turn clockwise.
+_TO_UPRIGHT = {
+    2: (True, 0),
+    3: (False, 180),
+    4: (True, 180),
+    5: (True, 270),
+    6: (False, 90),
+    7: (True, 90),
+    8: (False, 270),
+}
+
+# Pillow warns of odd metadata, and of sizes that are refused here anyway.
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+Size = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Decoded:
+    picture: Picture  # Upright RGB. A JPEG may be smaller than `size`.
+    size: Size  # Of the whole upright picture.
+
+
+def decode_picture(data: bytes, origin: str, at_least: Size | None = None) -> Decoded:
+    """With `at_least`, a JPEG is decoded at the smallest scale that still has that width and height."""
+    with _opened(data, origin) as image:
+        whole = image.size
+        _reduce(image, at_least)
+        reduced = image.size != whole
+        image.load()
+        mirror, turn = _to_upright(image)
+        rgb = _rgb(image)
+    picture = Picture((np.ascontiguousarray(np.rot90(rgb[:, ::-1] if mirror else rgb, -turn // 90)),))
+    return Decoded(picture, _turned(whole, turn) if reduced else picture.size)
+
+
+def decoding_cost(data: bytes, at_least: Size | None = None, origin: str = "the picture") -> int:
+    """The most memory that `decode_picture` will take, in bytes, from the header alone."""
+    with _opened(data, origin) as image:
+        # A progressive JPEG's coefficients are all kept, at any scale.
+        coefficients = 2 * len(image.getbands()) * image.width * image.height
+        _reduce(image, at_least)
+        # Pillow keeps 4 bytes a pixel and hands over 3 through a copy. Other modes are converted first.
+        plain = image.mode == "RGB" and not image.has_transparency_data
+        each = (10 if plain else 18) + (12 if image.format in ("WEBP", "AVIF") else 0)
+        return each * image.width * image.height + (coefficients if image.info.get("progressive") else 0)
+
+
+@contextmanager
+def _opened(data: bytes, origin: str) -> Iterator["Image"]:
+    from PIL import Image, features
+
+    too_large = f"is past the limit of {MAX_PIXELS // 10**6} megapixels; save a smaller copy"
+    formats = [name for name in _FORMATS if name != "AVIF" or "avif" in features.modules]
+    try:
+        with Image.open(io.BytesIO(data), formats=formats) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise TooLarge(f"{origin}, at {image.width}×{image.height}, {too_large}")
+            yield image
+    except InputError:
+        raise
+    except Image.DecompressionBombError:
+        raise TooLarge(f"{origin} {too_large}") from None
+    except Image.UnidentifiedImageError:
+        raise InputError(f"{origin} {_what_it_is(data)}") from None
+    except Exception as error:  # Pillow's readers raise a dozen kinds of error on damaged files.
+        raise InputError(f"{origin} is damaged or cut short ({error}); copy or save it again") from None
+
+
+def _what_it_is(data: bytes) -> str:
+    if not data:
+        return "is empty"
+    if data[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+        return "is a HEIC picture, which edged cannot read; export it as JPEG"
+    if data.startswith((b"\xff\xd8\xff", b"\x89PNG")):
+        return "is damaged or cut short; copy or save it again"
+    if data[:100].lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        return "is a web page; download the picture itself"
+    return "is not a picture that edged can read; use JPEG, PNG, BMP, GIF, WebP or TIFF"
+
+
+def _reduce(image: "Image", at_least: Size | None) -> None:
+    if at_least and image.format in ("JPEG", "MPO"):
+        image.draft(None, _turned(at_least, _to_upright(image)[1]))
+
+
+def _turned(size: Size, turn: int) -> Size:
+    return (size[1], size[0]) if turn % 180 else size
+
+
+def _to_upright(image: "Image") -> tuple[bool, int]:
+    try:
+        return _TO_UPRIGHT[image.getexif()[_ORIENTATION_TAG]]
+    except Exception:  # No tag, or broken EXIF: viewers show such a picture as it is stored.
+        return False, 0
+
+
+def _rgb(image: "Image") -> Pixels:
+    from PIL import Image
+
+    if image.mode.startswith("I"):  # Pillow's own conversion would clip 16 bits, not scale them.
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    elif image.mode == "F" and np.asarray(image).max() <= 1:
+        image = image.point(lambda value: value * 255 + 0.5)
+    if image.has_transparency_data:  # Shown over white, as a viewer does: hidden pixels hold anything.
+        overlay = image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(overlay, mask=overlay)
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
