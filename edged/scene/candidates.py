@@ -1,0 +1,103 @@
+"""From a model's detections to those that the camera's settings let count."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from edged.config.camera import CameraConfig
+from edged.core.geometry import WHOLE, Box, Point, area, centre, distance_outside, intersection, iou
+from edged.core.prediction import Detection
+from edged.scene.motion import Span
+
+MAX_DETECTIONS = 300  # For each frame; the best are kept.
+WEAK_SHARE = 0.5  # Of a threshold. From there up, a detection can carry a track on, though not start one.
+SAME_BOX_IOU = 0.7  # Whatever the labels. A rider and a bicycle overlap less.
+NESTED_SHARE = 0.75  # Of the smaller of two boxes with one label.
+EDGE_SHARE = 0.015  # Of a region. Detectors seldom put a box right on the edge that cuts its object.
+
+
+class Candidate(NamedTuple):
+    detection: Detection
+    strong: bool  # It reaches its label's threshold.
+    across: Span
+    down: Span
+    cropped: bool  # Cut by the edge of a zoomed region, and not just by the frame's.
+
+
+def candidates(
+    detections: Iterable[Detection], config: CameraConfig, regions: Sequence[Box]
+) -> list[Candidate]:
+    """Best first, and without the boxes that plainly repeat a better one."""
+    wanted = [found for detection in detections if (found := _if_wanted(detection, config))]
+    wanted.sort(key=lambda found: -found.score)
+    ranked = [_candidate(found, config, regions) for found in wanted[:MAX_DETECTIONS]]
+    ranked.sort(key=lambda candidate: (not candidate.strong, candidate.cropped))
+    kept: list[Candidate] = []
+    for candidate in ranked:
+        found = candidate.detection
+        if not any(
+            iou(found.box, other.box) >= SAME_BOX_IOU if candidate.strong else same_object(found, other)
+            for other in touching(found.box, (better.detection for better in kept))
+        ):
+            kept.append(candidate)
+    return kept
+
+
+def touching(box: Box, detections: Iterable[Detection]) -> list[Detection]:
+    x0, y0, x1, y1 = box
+    return [d for d in detections if (b := d.box)[0] < x1 and b[2] > x0 and b[1] < y1 and b[3] > y0]
+
+
+def same_object(a: Detection, b: Detection) -> bool:
+    if a.label != b.label:
+        return iou(a.box, b.box) >= SAME_BOX_IOU
+    return area(intersection(a.box, b.box)) >= NESTED_SHARE * min(area(a.box), area(b.box))
+
+
+def merged_label(label: str, config: CameraConfig) -> str:
+    return next((name for name, members in config.merge.items() if label in members), label)
+
+
+def is_listed(label: str, objects: Sequence[str] | None) -> bool:
+    return objects is None or label in objects
+
+
+def anchor_point(box: Box, config: CameraConfig) -> Point:
+    return centre(box) if config.anchor == "center" else ((box[0] + box[2]) / 2, box[3])
+
+
+def _if_wanted(found: Detection, config: CameraConfig) -> Detection | None:
+    label = merged_label(found.label, config)
+    if not (is_listed(label, config.objects) and found.score >= WEAK_SHARE * config.threshold_for(label)):
+        return None
+    # Written so that a box with a coordinate that is not a number fails.
+    x0, y0, x1, y1 = box = intersection(found.box, WHOLE)
+    if not (x1 - x0 > 1e-6 and y1 - y0 > 1e-6 and area(box) >= config.min_size):
+        return None
+    if any(distance_outside(anchor_point(box, config), polygon) < 1e-9 for polygon in config.ignore):
+        return None
+    return found if (label, box) == (found.label, found.box) else replace(found, label=label, box=box)
+
+
+def _candidate(found: Detection, config: CameraConfig, regions: Sequence[Box]) -> Candidate:
+    x0, y0, x1, y1 = box = found.box
+    by_frame = _cut_sides(box, WHOLE)
+    # Of the regions that could have given this box, the one that shows it best.
+    cut = min(
+        (_cut_sides(box, region) for region in regions if area(intersection(box, region)) > 0.99 * area(box)),
+        key=sum,
+        default=by_frame,
+    )
+    return Candidate(
+        found,
+        found.score >= config.threshold_for(found.label),
+        Span(x0, x1, cut[0], cut[2]),
+        Span(y0, y1, cut[1], cut[3]),
+        cropped=cut != by_frame and any(here > there for here, there in zip(cut, by_frame, strict=True)),
+    )
+
+
+def _cut_sides(box: Box, region: Box) -> tuple[bool, bool, bool, bool]:
+    x0, y0, x1, y1 = region
+    dx, dy = EDGE_SHARE * (x1 - x0), EDGE_SHARE * (y1 - y0)
+    return box[0] < x0 + dx, box[1] < y0 + dy, box[2] > x1 - dx, box[3] > y1 - dy

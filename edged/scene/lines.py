@@ -1,0 +1,60 @@
+"""One track's crossings of one line."""
+
+from math import hypot
+from typing import NamedTuple
+
+from edged.config.camera import LineConfig
+from edged.core.events import Direction
+from edged.core.geometry import Point
+from edged.scene.borders import Step
+from edged.scene.looks import Sighting
+
+
+class Crossing(NamedTuple):
+    sighting: Sighting  # The first on the far side.
+    direction: Direction
+
+
+class LineWatch:
+    def __init__(self, line: LineConfig, start: Point) -> None:
+        self.line = line
+        (x0, y0), (x1, y1) = line.points
+        length = hypot(x1 - x0, y1 - y0)
+        nx, ny = (y1 - y0) / length, (x0 - x1) / length
+        forwards = nx if "right" in line.directions else ny
+        self._normal = (nx, ny) if forwards > 0 else (-nx, -ny)
+        self._side = self._offset(start) > 0  # The side that it is counted on: True is right, or down.
+        self._was_clear = False  # It has been well away from the line on that side.
+        self._over: Sighting | None = None  # Since when it is on the other side,
+        self._through = False  # whether it got there between the line's ends,
+        self._clear: Sighting | None = None  # and since when it is well away there.
+
+    @property
+    def undecided(self) -> bool:
+        return self._clear is not None
+
+    def follow(self, step: Step) -> Crossing | None:
+        offset = self._offset(step.end)
+        (mx, my), (nx, ny) = step.margins, self._normal
+        is_clear = abs(offset) > hypot(mx * nx, my * ny)
+        if (offset > 0) == self._side:
+            self._was_clear |= is_clear
+            self._over = self._clear = None
+            return None
+        if self._over is None:
+            self._over, self._through = step.sighting, step.meets(*self.line.points, overhang=1e-6)
+        self._clear = (self._clear or step.sighting) if is_clear else None
+        return self._cross() if self._clear and step.has_settled_since(self._clear) else None
+
+    def finish(self) -> Crossing | None:
+        """The track ends, so where it was last seen decides. Lines near the frame's edge depend on this."""
+        return self._cross() if self._over and (self._clear or self._was_clear) else None
+
+    def _cross(self) -> Crossing | None:
+        over, self._over, self._clear = self._over, None, None
+        self._side, self._was_clear = not self._side, True
+        return Crossing(over, self.line.directions[self._side]) if over and self._through else None
+
+    def _offset(self, point: Point) -> float:
+        x0, y0 = self.line.points[0]
+        return (point[0] - x0) * self._normal[0] + (point[1] - y0) * self._normal[1]
