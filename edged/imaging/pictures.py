@@ -77,7 +77,7 @@ def decoding_cost(data: bytes, at_least: Size | None = None, origin: str = "the 
 
 @contextmanager
 def _opened(data: bytes, origin: str) -> Iterator["Image"]:
-    from PIL import Image, features
+    from PIL import Image, UnidentifiedImageError, features
 
     too_large = f"is past the limit of {MAX_PIXELS // 10**6} megapixels; save a smaller copy"
     formats = [name for name in _FORMATS if name != "AVIF" or "avif" in features.modules]
@@ -90,7 +90,7 @@ def _opened(data: bytes, origin: str) -> Iterator["Image"]:
         raise
     except Image.DecompressionBombError:
         raise TooLarge(f"{origin} {too_large}") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InputError(f"{origin} {_what_it_is(data)}") from None
     except Exception as error:  # Pillow's readers raise a dozen kinds of error on damaged files.
         raise InputError(f"{origin} is damaged or cut short ({error}); copy or save it again") from None

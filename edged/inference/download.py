@@ -68,7 +68,7 @@ def _chunks(url: str, on_progress: OnProgress | None) -> Iterator[bytes]:
                 received += len(chunk)
                 if max(received, total or 0) > MAX_DOWNLOAD_BYTES:
                     raise ModelError(
-                        f"{url} is past the limit of {MAX_DOWNLOAD_BYTES >> 20} MiB, so it is not the pinned file"
+                        f"{url} is past the limit of {MAX_DOWNLOAD_BYTES >> 20} MiB; check the mirror"
                     )
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"not done after {MAX_DOWNLOAD_S // 60} minutes")
