@@ -27,7 +27,7 @@ class Canvas:
         self.height, self.width = pixels.shape[:2]
         side = max(self.width, self.height)
         self._stroke = max(1, round(side / 420))
-        self._text_px = max(11, round(side / 58))
+        self._text_px = max(12, round(side / 58))
         self._weight = max(1, self._text_px // 14)
         self._font_scale = cv2.getFontScaleFromHeight(_FONT, self._text_px, self._weight)
         self._tags: list[tuple[int, int, int]] = []  # Left, right and top of each.

@@ -40,10 +40,11 @@ def draw(
     state: Json | None = None,
     max_side: int = 1280,
 ) -> Pixels:
-    """A new RGB picture. An image model's output takes the place of its input."""
+    """A new RGB picture. For an image model it is that model's output, with nothing drawn on it."""
     if prediction is not None and prediction.image is not None:
-        picture = Picture((prediction.image,))
-    canvas = Canvas(to_rgb(picture, size=_drawn_size(picture.size, max_side)))
+        output = Picture((prediction.image,))
+        return to_rgb(output, size=_size_between(output.size, 1, max_side))
+    canvas = Canvas(to_rgb(picture, size=_size_between(picture.size, MIN_SIDE, max_side)))
     prediction = prediction or Prediction("raw")
     if prediction.mask is not None:
         _overlay(canvas, prediction.mask, prediction)
@@ -64,12 +65,12 @@ def encode_jpeg(rgb: Pixels, quality: int = 80) -> bytes:
 def colour_of(label: str) -> Colour:
     """The same in every run, on every device and with every model."""
     code = zlib.crc32(label.encode(errors="replace"))
-    red, green, blue = colorsys.hsv_to_rgb(code % 360 / 360, 0.6 + code // 360 % 3 * 0.15, 255)
+    red, green, blue = colorsys.hsv_to_rgb(code % 360 / 360, 0.5 + code // 360 % 3 * 0.12, 255)
     return round(red), round(green), round(blue)
 
 
-def _drawn_size(size: tuple[int, int], max_side: int) -> tuple[int, int]:
-    scale = min(max(*size, MIN_SIDE), max_side) / max(size)
+def _size_between(size: tuple[int, int], min_side: int, max_side: int) -> tuple[int, int]:
+    scale = min(max(*size, min_side), max_side) / max(size)
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
