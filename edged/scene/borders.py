@@ -25,15 +25,15 @@ class Step(NamedTuple):
     def has_settled_since(self, earlier: Sighting) -> bool:
         return has_lasted(self.sighting.moment.position_s - earlier.moment.position_s, SETTLE_S)
 
-    def meets(self, a: Point, b: Point, overhang: float = 0.0) -> bool:
-        """Whether it crosses the segment from a to b, lengthened by a share of itself at each end."""
+    def meets(self, a: Point, b: Point) -> bool:
+        """Whether it crosses the segment from a to b or touches it."""
         (x0, y0), (x1, y1) = self.start, self.end
         dx, dy, ex, ey = x1 - x0, y1 - y0, b[0] - a[0], b[1] - a[1]
         if not (turn := dx * ey - dy * ex):
             return False
         along_step = ((a[0] - x0) * ey - (a[1] - y0) * ex) / turn
         along_segment = ((a[0] - x0) * dy - (a[1] - y0) * dx) / turn
-        return -1e-9 <= along_step <= 1 + 1e-9 and -overhang <= along_segment <= 1 + overhang
+        return all(-1e-6 <= along <= 1 + 1e-6 for along in (along_step, along_segment))
 
 
 def _margin(size: float) -> float:

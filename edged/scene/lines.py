@@ -42,7 +42,7 @@ class LineWatch:
             self._over = self._clear = None
             return None
         if self._over is None:
-            self._over, self._through = step.sighting, step.meets(*self.line.points, overhang=1e-6)
+            self._over, self._through = step.sighting, step.meets(*self.line.points)
         self._clear = (self._clear or step.sighting) if is_clear else None
         return self._cross() if self._clear and step.has_settled_since(self._clear) else None
 

@@ -1,6 +1,6 @@
 """Where a box is going: a constant-velocity Kalman filter along each axis."""
 
-from math import hypot, log, log1p, pi, sqrt
+from math import copysign, hypot, log, log1p, pi, sqrt
 from typing import NamedTuple
 
 from edged.core.geometry import Box, Point
@@ -93,9 +93,11 @@ class Axis(NamedTuple):
     def is_moving(self) -> bool:
         return self.speed**2 > 2 * self.speed_variance
 
-    @property
-    def is_out_of_frame(self) -> bool:
-        return self.is_moving and (self.middle - 0.5) * (1 if self.speed > 0 else -1) > 0.5 + 0.4 * self.size
+    def share_departed(self, seconds: float) -> float:
+        if not self.is_moving:
+            return 0.0
+        outwards = (self.middle - 0.5) * copysign(1, self.speed) + abs(self.speed) * seconds
+        return (outwards - 0.5) / self.size + 0.5
 
 
 class Motion(NamedTuple):
@@ -116,8 +118,12 @@ class Motion(NamedTuple):
         return hypot(self.x.speed, self.y.speed)
 
     @property
-    def is_out_of_frame(self) -> bool:
-        return self.x.is_out_of_frame or self.y.is_out_of_frame
+    def place(self) -> Point:
+        return self.x.middle, self.y.middle
+
+    def share_departed(self, seconds: float) -> float:
+        """How much of the box will have gone out of the frame. It is not limited to 0..1."""
+        return max(self.x.share_departed(seconds), self.y.share_departed(seconds))
 
     def moving(self, velocity: Point, spread: float) -> "Motion":
         """In the same place, with what was known of its velocity replaced."""

@@ -26,7 +26,8 @@ class Story:
 
     @property
     def undecided(self) -> bool:
-        return any(watch.undecided for watch in (*self._zones.values(), *self._lines.values()))
+        in_zones = any(zone.undecided for zone in self._zones.values())
+        return in_zones or any(line.undecided for line in self._lines.values())
 
     def begin(self, sightings: Sequence[Sighting]) -> list[Event]:
         """With all that happened before the track was confirmed."""

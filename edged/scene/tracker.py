@@ -9,7 +9,7 @@ from edged.core.prediction import Detection
 from edged.scene.assignment import best_pairs
 from edged.scene.candidates import Candidate, same_object, touching
 from edged.scene.flow import Flow
-from edged.scene.looks import Moment
+from edged.scene.looks import LONG_GAP_S, Moment
 from edged.scene.trail import Forecast, Trail
 
 MAX_TRACKS = 300  # Further objects are reported, but followed only when there is room.
@@ -60,9 +60,16 @@ class Tracker:
         if not candidates:
             return {}
         boxes = [candidate.detection.box for candidate in candidates]
+        self._guess_flow(boxes, position_s)
         options = [self._options(trail, candidates, boxes, position_s) for trail in self.trails]
         pairs = best_pairs([{index: fit for index, (fit, _) in row.items()} for row in options])
         return {self.trails[row]: (index, options[row][index][1]) for row, index in pairs.items()}
+
+    def _guess_flow(self, boxes: Sequence[Box], position_s: float) -> None:
+        if newcomers := [t for t in self.trails if t.trial and not (t.knows_velocity or t.misses)]:
+            seconds = position_s - newcomers[-1].latest.moment.position_s
+            if 0 < seconds <= LONG_GAP_S:
+                self._flow.guess([trail.latest.box for trail in newcomers], boxes, seconds)
 
     def _options(
         self, trail: Trail, candidates: Sequence[Candidate], boxes: Sequence[Box], position_s: float

@@ -17,13 +17,15 @@ MAX_WEAK_S = 30.0  # A coat on a hook must not keep the track of its owner for e
 MAX_RELABELLED_S = 10.0  # nor the chair that comes into view behind them.
 
 # Log odds that a detection belongs to a track, on top of how well its box fits.
-KNOWN_OBJECT = 3.5
+KNOWN_OBJECT = 5.0
 UNCONFIRMED = -1.0
 MISSED = -1.0
 WEAK = -2.0
 OTHER_LABEL = -3.0
-SWERVE = -3.0
-OUT_OF_FRAME = -3.0
+SWERVE = -4.0
+OUT_OF_FRAME = -4.0
+AT_EDGE = -2.0  # New objects mostly come in at the edges,
+EDGE_WIDTH = 0.15  # and this fades over that much of the frame.
 
 STILL = (0.0, 0.0)
 
@@ -46,38 +48,40 @@ class Trail:
         self.motion = Motion(Axis.at(first.across), Axis.at(first.down))
         self.misses = 0  # In a row.
         self.foreseen = 0  # Sightings in a row that were where they were expected.
-        self._knows_velocity = False
+        self.knows_velocity = False
         self._looked_s = moment.position_s
         self._coasted_s = self._missed_s = self._weak_s = self._relabelled_s = 0.0
 
     def forecasts(self, position_s: float, flow: Flow) -> list[Forecast]:
-        """The likeliest first."""
         gap_s = position_s - self._looked_s
         seconds = self._coasted_s + watched_s(gap_s)
         odds = KNOWN_OBJECT + (UNCONFIRMED if self.trial else 0.0) + (MISSED if self.misses else 0.0)
-        forecasts = []
-        for motion, log_odds in self._ways(gap_s, flow):
-            ahead = motion.after(seconds)
-            forecasts.append(Forecast(ahead, odds + log_odds, ahead.reach()))
-        if forecasts[0].motion.is_out_of_frame:
-            # What shows at that edge after it has gone is something else coming in.
-            likeliest = forecasts[0]
-            return [] if self.misses else [likeliest._replace(log_odds=likeliest.log_odds + OUT_OF_FRAME)]
-        return forecasts
+        ways = self._ways_on(seconds) if self.knows_velocity and gap_s <= LONG_GAP_S else self._ways_off(flow)
+        return [Forecast(ahead := way.after(seconds), odds + more, ahead.reach()) for way, more in ways]
 
-    def _ways(self, gap_s: float, flow: Flow) -> list[tuple[Motion, float]]:
+    def _ways_on(self, seconds: float) -> list[tuple[Motion, float]]:
+        """It keeps going, or it swerves. But what comes back from the edge it went out by is another."""
+        motion, departed = self.motion, self.motion.share_departed(seconds)
+        if departed > 0.9:
+            return [] if self.misses else [(motion, OUT_OF_FRAME)]
+        if departed > 0.5:
+            return [(motion, 0.0)]
+        return [(motion, 0.0), (motion.moving(STILL, motion.speed / 2 + motion.size), SWERVE)]
+
+    def _ways_off(self, flow: Flow) -> list[tuple[Motion, float]]:
+        """It stays, or it goes anywhere, or it goes as others do there."""
         motion, size = self.motion, self.motion.size
-        if self._knows_velocity and gap_s <= LONG_GAP_S:
-            return [(motion, 0.0), (motion.moving(STILL, motion.speed / 2 + size), SWERVE)]
-        setting_off = -1.0 if self.trial else SWERVE
-        ways = [(motion.moving(STILL, size), -0.5), (motion.moving(STILL, UNKNOWN_SPEED + size), setting_off)]
-        if usual := flow.velocity_near(motion):
+        setting_off = -0.5 if self.trial else SWERVE
+        ways = [(motion.moving(STILL, size), -1.0), (motion.moving(STILL, UNKNOWN_SPEED + size), setting_off)]
+        if usual := flow.velocity_near(motion.place):
             ways.append((motion.moving(usual, 0.1 * max(map(abs, usual))), setting_off + 0.5))
         return ways
 
     def fit(self, candidate: Candidate, forecast: Forecast) -> float:
         """The log odds that the candidate is this object, rather than a new one."""
         odds = forecast.log_odds + forecast.motion.log_likelihood(candidate.across, candidate.down)
+        x0, y0, x1, y1 = candidate.detection.box
+        odds += AT_EDGE * max(0.0, 1 - min(x0, y0, 1 - x1, 1 - y1) / EDGE_WIDTH)
         if candidate.detection.label != self.label:
             odds += OTHER_LABEL
         return odds if candidate.strong else odds + WEAK
@@ -96,7 +100,7 @@ class Trail:
         self.foreseen = self.foreseen + 1 if _is_near(found.box, forecast.motion) else 0
         self.motion = forecast.motion.corrected(candidate.across, candidate.down)
         self.latest = Sighting(moment, found.box, found.score)
-        self._knows_velocity = True
+        self.knows_velocity = True
         self.misses, self._missed_s, self._coasted_s = 0, 0.0, 0.0
         self._weak_s = 0.0 if candidate.strong else self._weak_s + seconds
         if self.trial:
@@ -108,7 +112,7 @@ class Trail:
         long_gap = position_s - self._looked_s > LONG_GAP_S
         seconds = self._look(position_s)
         if long_gap:
-            self._knows_velocity = False
+            self.knows_velocity = False
         self._coasted_s = min(self._coasted_s + seconds, 2 * LONG_GAP_S)
         # It may have been there until just before the first look that missed it.
         self._missed_s += seconds if self.misses else min(seconds, GLANCE_S)
