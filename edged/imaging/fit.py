@@ -1,13 +1,14 @@
 """Fitting a picture to a size. Planes are cropped and resized first; all else happens at the small size."""
 
 from math import ceil
-from typing import Literal, cast
+from typing import cast
 
 import cv2
 import numpy as np
 
 from edged.core.frame import Picture, Pixels
 from edged.core.geometry import WHOLE, Box
+from edged.core.picture_input import Fit
 from edged.core.placement import Placement
 from edged.imaging.colour import yuv_to_rgb
 
@@ -25,9 +26,7 @@ def to_rgb(picture: Picture, region: Box = WHOLE, size: Size | None = None) -> P
     return _render(picture, window, size or _size(window))
 
 
-def fit(
-    picture: Picture, region: Box, size: Size, mode: Literal["stretch", "letterbox", "crop"]
-) -> tuple[Pixels, Placement]:
+def fit(picture: Picture, region: Box, size: Size, mode: Fit) -> tuple[Pixels, Placement]:
     """The region as RGB of exactly this size, and where that lies in the frame."""
     window = _window(region, picture.size)
     if mode == "crop":

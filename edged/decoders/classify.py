@@ -1,0 +1,89 @@
+"""Classifiers: a softmax, sigmoids, or logits."""
+
+from math import prod
+
+import numpy as np
+
+from edged.core.model import Tensor, Tensors
+from edged.core.prediction import ClassScore, Prediction
+from edged.core.quantization import dequantize
+from edged.decoders.decoder import Context, Decoder, Evidence, Misfit
+from edged.decoders.graph import UNIT_RANGE, activation
+from edged.decoders.label_order import Classes, align
+from edged.decoders.normalization import IMAGENET, SIGNED, UNIT
+
+TOP_CLASSES = 5
+
+_NEEDED = "one output of [1, classes]"
+_PROBABILITIES = ("SOFTMAX", "LOGISTIC", UNIT_RANGE)
+_LOGITS = ("FULLY_CONNECTED", "CONV_2D", "LOG_SOFTMAX")
+
+
+class Classifier(Decoder):
+    name = "classify"
+    task = "classify"
+    fit = "crop"
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._output = evidence.only_output(_NEEDED)
+        shape = self._output.shape
+        self._count = prod(shape[1:]) if len(shape) > 1 else prod(shape)
+        if self._count not in shape or not self._count:
+            raise Misfit(_NEEDED)
+        self._last = activation(evidence.info, self._output)
+        self.classes = Classes((max(self._count, 2),))
+        self.reason = f"its output is {self._count} scores from {self._last}"
+        if self._count == 1 and evidence.labels and (named := align(evidence.labels, Classes((1,)))).fits:
+            self.own_labels = (f"not {named.names[0]}", named.names[0])
+        if picture := evidence.picture:  # Channels first is PyTorch's habit, and so is ImageNet's scaling.
+            by_layout = IMAGENET if "CHW" in picture.layout else SIGNED
+            self.usual_scaling = UNIT if picture.channels == "gray" else by_layout
+        self._weigh(evidence)
+
+    def _weigh(self, evidence: Evidence) -> None:
+        """Embeddings, regressors and autoencoders have the same shape."""
+        named = bool(self.own_labels) or evidence.labels_fit(self.classes)
+        if self._last == "ARG_MAX":
+            raise Misfit("scores, not the number of the best class")
+        if self._last in ("SOFTMAX", "LOG_SOFTMAX") or (named and self._last != "L2_NORMALIZATION"):
+            return
+        if any(prod(tensor.shape[1:]) == self._count > 1 for tensor in evidence.info.inputs):
+            self.doubt = "it gives as many numbers as it takes, as an autoencoder does"
+        elif self._last == "LOGISTIC" and self._count > 1:
+            self.guess = "the sigmoids are taken for the scores of independent classes"
+        elif self._last not in _PROBABILITIES:
+            self.guess = f"the {self._count} outputs are taken for logits"
+            if not self._is_known_data_set(evidence) and "logit" not in self._output.name.lower():
+                self.doubt = "with no softmax and no labels to match, it may be an embedding or a measurement"
+
+    def _is_known_data_set(self, evidence: Evidence) -> bool:
+        """ImageNet, or MNIST or CIFAR."""
+        if evidence.picture is None or self._last == "L2_NORMALIZATION":
+            return False
+        small = evidence.picture.size in ((28, 28), (32, 32))
+        return self._count in (1000, 1001) or (small and self._count in (10, 100))
+
+    def decode(self, outputs: Tensors, context: Context) -> Prediction:
+        stored = outputs[self._output.name].reshape(-1)[: self._count]
+        scores = dequantize(stored, self._output).astype(np.float64)
+        if not np.isfinite(scores).all():
+            scores = np.nan_to_num(scores, nan=0.0, posinf=1e30, neginf=-1e30)
+        if self._are_logits(scores):
+            logits = np.append(0, scores) if self._count == 1 else scores
+            scores = np.exp(logits - logits.max())
+            scores /= scores.sum()
+        elif self._count == 1:
+            scores = np.append(1 - scores, scores)
+        return top_classes(scores, context)
+
+    def _are_logits(self, scores: Tensor) -> bool:
+        if self._last in _PROBABILITIES + _LOGITS:
+            return self._last in _LOGITS
+        in_range = scores.min() >= 0 and scores.max() <= 1
+        return not (in_range and (self._count == 1 or abs(scores.sum() - 1) < 0.05))
+
+
+def top_classes(scores: Tensor, context: Context) -> Prediction:
+    best = np.argsort(-scores, kind="stable")[:TOP_CLASSES].tolist()
+    found = (ClassScore(context.label(each), each, float(scores[each])) for each in best)
+    return Prediction("classify", classes=tuple(found))

@@ -1,0 +1,133 @@
+"""A user's own decoder, `file.py:Class`. Nothing that it raises or returns gets past unchecked."""
+
+import sys
+import threading
+import traceback
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from edged.core.errors import ModelError, suggestion
+from edged.core.model import Tensor, Tensors
+from edged.core.picture_input import Fit
+from edged.core.prediction import Detection, Prediction, Task
+from edged.core.text import read_text
+from edged.decoders.classify import top_classes
+from edged.decoders.decoder import Context, Decoder, Evidence
+from edged.decoders.image import picture
+from edged.decoders.label_file import MAX_LABEL_LENGTH
+from edged.decoders.pose import placed
+from edged.decoders.raw import check_size, real_outputs
+from edged.decoders.segment import segments
+
+MAX_DECODER_BYTES = 1024 * 1024
+
+_RETURNS = {
+    "detect": 'a list of {"class": 0, "score": 0.9, "box": [x0, y0, x1, y1]}',
+    "pose": 'a list of {"score": 0.9, "box": [x0, y0, x1, y1], "keypoints": {"nose": [x, y, score]}}',
+    "classify": "a list with a score for each class",
+    "segment": "class numbers, as an array of height × width",
+    "image": "RGB levels of 0..255, as an array of height × width × 3",
+    "raw": "a dict of numbers or arrays by name",
+}
+
+
+class Custom(Decoder):
+    def __init__(self, evidence: Evidence, reference: str) -> None:
+        file, _, class_name = reference.rpartition(":")
+        self.name, self.reason = reference, "it is your own"
+        self._info, self._path = evidence.info, Path(file)
+        self._lock = threading.Lock()  # So that users need not think of threads.
+        source = read_text(self._path, MAX_DECODER_BYTES)
+        with self._users_code():
+            names = _run(source, self._path)
+            self._decoder: Any = names[class_name]() if class_name in names else None
+            task, fit = getattr(self._decoder, "task", None), getattr(self._decoder, "fit", "stretch")
+            decodes = callable(getattr(self._decoder, "decode", None))
+        if self._decoder is None:
+            raise ModelError(f"{file} has no class {class_name}{suggestion(class_name, names)}")
+        if not decodes:
+            raise ModelError(f"{reference} needs a method decode(self, outputs); see docs/models.md")
+        for key, value, choices in (("task", task, get_args(Task)), ("fit", fit, get_args(Fit))):
+            if not isinstance(value, str) or value not in choices:
+                raise ModelError(f"{reference} must set `{key}` to one of {', '.join(choices)}")
+        self.task, self.fit = task, fit  # type: ignore[assignment]
+
+    def decode(self, outputs: Tensors, context: Context) -> Prediction:
+        with self._lock, self._users_code():
+            answer = self._decoder.decode(real_outputs(self._info, outputs))
+            if isinstance(answer, Iterator):
+                answer = list(answer)
+        try:
+            return self._prediction(answer, context)
+        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError):
+            raise ModelError(
+                f"{self.name}: for the task {self.task}, decode must return {_RETURNS[self.task]}"
+            ) from None
+
+    def _prediction(self, answer: Any, context: Context) -> Prediction:
+        match self.task:
+            case "detect" | "pose":
+                if not isinstance(answer, list | tuple):
+                    raise TypeError
+                found = [_detection(item, context, self.task) for item in answer]
+                return Prediction(self.task, detections=placed(found, context))
+            case "classify":
+                return top_classes(_numbers(answer, -1), context)
+            case "segment":
+                mask = _numbers(answer, -1, -1)
+                return segments(mask[context.placement.content_slices(*mask.shape[::-1])], context)
+            case "image":
+                levels = _numbers(answer, -1, -1, 3)
+                return picture(levels[context.placement.content_slices(*levels.shape[1::-1])])
+            case "raw":
+                tensors = {str(name): np.asarray(values) for name, values in answer.items()}
+                if any(values.dtype.kind not in "biufU" for values in tensors.values()):
+                    raise TypeError
+                check_size(tensors, self.name)
+                return Prediction("raw", tensors=tensors)
+
+    @contextmanager
+    def _users_code(self) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if frame.filename == str(self._path)]
+            line = lines[-1] if lines else getattr(error, "lineno", None)
+            where = f"{self._path}:{line}" if line else self.name
+            raise ModelError(
+                f"{where}: {type(error).__name__}: {str(error)[:200]}; mend your decoder"
+            ) from None
+
+
+def _run(source: str, path: Path) -> dict[str, Any]:
+    """Not imported: Python's caches would hide an edit from a reload."""
+    module = types.ModuleType(f"edged_decoder_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # Dataclasses look their module up.
+    exec(compile(source, path, "exec"), vars(module))
+    return vars(module)
+
+
+def _detection(item: Any, context: Context, task: Task) -> Detection:
+    class_id = int(item.get("class", 0))
+    label = str(item.get("label") or context.label(class_id))[:MAX_LABEL_LENGTH]
+    x0, y0, x1, y1 = _numbers(item["box"], 4).tolist()
+    box = min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
+    points = item["keypoints"] if task == "pose" else {}
+    keypoints = {str(name): tuple(_numbers(point, 3).tolist()) for name, point in points.items()}
+    return Detection(label, class_id, float(_numbers(item["score"])), box, keypoints or None)
+
+
+def _numbers(value: Any, *shape: int) -> Tensor:
+    """Finite numbers of this shape, in which -1 is any length."""
+    array = np.asarray(value, np.float64)
+    fits = all(wanted in (-1, length) for wanted, length in zip(shape, array.shape, strict=True))
+    if not (fits and array.size and np.isfinite(array).all()):
+        raise ValueError
+    return array

@@ -1,0 +1,57 @@
+"""What a model's graph tells about its tensors."""
+
+from edged.core.model import EDGETPU_OP, ModelInfo, Operator, TensorInfo
+from edged.core.quantization import is_quantized, real_range
+
+# These move or recode values without changing what they mean.
+_NEUTRAL = {"QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "CAST"}
+
+UNIT_RANGE = "a softmax or sigmoid"
+
+
+def origin(info: ModelInfo, tensor: TensorInfo) -> tuple[Operator | None, int]:
+    """The operator that computes this tensor's values, and the index of the tensor it leaves them in."""
+    index = tensor.index
+    for operator in reversed(info.operators):
+        if index in operator.outputs:
+            if operator.name not in _NEUTRAL or not operator.inputs:
+                return operator, index
+            index = operator.inputs[0]
+    return None, index
+
+
+def activation(info: ModelInfo, tensor: TensorInfo) -> str:
+    """The name of the tensor's origin, or UNIT_RANGE for either of the two in a compiled model."""
+    operator, index = origin(info, tensor)
+    if operator and operator.name != EDGETPU_OP:
+        return operator.name
+    stored = tensor_at(info, index) or tensor
+    # The quantization scheme fixes the output of SOFTMAX and LOGISTIC at 0..255/256.
+    if is_quantized(stored) and real_range(stored) == (0, 255 / 256):
+        return UNIT_RANGE
+    return "an operator that cannot be seen"
+
+
+def first_steps(info: ModelInfo, tensor: TensorInfo) -> tuple[TensorInfo, Operator | None]:
+    """An input as it is once any QUANTIZE has recoded it, and the first operator that computes with it."""
+    index = tensor.index
+    for operator in info.operators:
+        if index in operator.inputs:
+            if operator.name not in _NEUTRAL or not operator.outputs:
+                return tensor, operator
+            index = operator.outputs[0]
+            if operator.name == "QUANTIZE" and not is_quantized(tensor):
+                tensor = tensor_at(info, index) or tensor
+    return tensor, None
+
+
+def tensor_at(info: ModelInfo, index: int) -> TensorInfo | None:
+    return info.tensors[index] if 0 <= index < len(info.tensors) else None
+
+
+def input_shapes(info: ModelInfo, operator: Operator) -> list[tuple[int, ...]]:
+    return [tensor.shape if (tensor := tensor_at(info, index)) else () for index in operator.inputs]
+
+
+def upsamples(info: ModelInfo) -> bool:
+    return any(operator.name.startswith(("RESIZE_", "TRANSPOSE_CONV")) for operator in info.operators)

@@ -1,0 +1,81 @@
+"""Which numbers a model wants for its pixels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edged.core.model import ModelInfo, TensorInfo
+from edged.core.picture_input import PictureInput, Scaling
+from edged.core.quantization import is_quantized, real_range
+from edged.decoders.graph import first_steps
+
+PIXELS = Scaling((0.0,), (1.0,))
+UNIT = Scaling((0.0,), (255.0,))
+SIGNED = Scaling((127.5,), (127.5,))
+IMAGENET = Scaling((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
+
+_NAMES = {PIXELS: "0..255", UNIT: "0..1", SIGNED: "-1..1", IMAGENET: "ImageNet's mean and std"}
+
+
+@dataclass(frozen=True)
+class Choice:
+    scaling: Scaling
+    why: str
+    guessed: bool = False
+
+
+def choose_scaling(info: ModelInfo, picture: PictureInput, usual: Scaling) -> Choice:
+    tensor, gray = picture.tensor, picture.channels == "gray"
+    quantized, first = first_steps(info, tensor)
+    if tensor.dtype in ("uint8", "int8") and not is_quantized(tensor):
+        offset = 128.0 if tensor.dtype == "int8" else 0.0
+        return Choice(Scaling((offset,), (1.0,)), f"the input is plain {tensor.dtype}")
+    if is_quantized(tensor) and (plain := _plain_range(tensor)):
+        return Choice(_whole_range(tensor), f"the input's quantization spans {_NAMES[plain]}")
+    if stated := _from_metadata(tensor, gray):
+        return Choice(stated, "the model's metadata says so")
+    if tensor.dtype.startswith(("int", "uint")) and not is_quantized(tensor):
+        return Choice(PIXELS, f"the input is plain {tensor.dtype}")
+    if is_quantized(quantized):
+        return _from_calibration(quantized, gray)
+    if first and first.name in ("MUL", "DIV") and usual != UNIT:
+        return Choice(PIXELS, "the graph starts by scaling its input, so it is given 0..255", guessed=True)
+    return Choice(usual, f"the input is float with no metadata, so it is given {_NAMES[usual]}", guessed=True)
+
+
+def _from_metadata(tensor: TensorInfo, gray: bool) -> Scaling | None:
+    mean, std = tensor.mean or (), tensor.std or ()
+    counts = {1} if gray else {1, 3}
+    if {len(mean), len(std)} <= counts and all(std) and np.isfinite([*mean, *std]).all():
+        return Scaling(mean, std)
+    return None
+
+
+def _from_calibration(tensor: TensorInfo, gray: bool) -> Choice:
+    """The range is that of the pictures it was calibrated on, which need not reach black and white."""
+    low, high = real_range(tensor)
+    spans = f"the input's quantization spans {low:.3g}..{high:.3g}"
+    known = [PIXELS, UNIT, SIGNED] if gray else [PIXELS, UNIT, SIGNED, IMAGENET]
+    if tensor.dtype == "int16":  # Always symmetric, so the low end says nothing.
+        return Choice(PIXELS if high > 16 else UNIT, spans, guessed=True)
+    nearest = min(known, key=lambda scaling: _distance(tensor, scaling))
+    if (distance := _distance(tensor, nearest)) < 0.3:
+        return Choice(nearest, f"{spans}, which suits {_NAMES[nearest]}", guessed=distance > 0.05)
+    return Choice(_whole_range(tensor), f"{spans}, and black to white is spread over that", guessed=True)
+
+
+def _plain_range(tensor: TensorInfo) -> Scaling | None:
+    return next((each for each in (PIXELS, UNIT, SIGNED) if _distance(tensor, each) < 0.02), None)
+
+
+def _whole_range(tensor: TensorInfo) -> Scaling:
+    low, high = real_range(tensor)
+    std = 255 / (high - low)
+    return Scaling((abs(low * std),), (std,))
+
+
+def _distance(tensor: TensorInfo, scaling: Scaling) -> float:
+    """How far the ends of the tensor's range are from black and white, as a share of the span."""
+    ends = (np.array([[0], [255]]) - np.array(scaling.mean)) / np.array(scaling.std)
+    low, high = real_range(tensor)
+    return float(max(abs(low - ends.min()), abs(high - ends.max())) / np.ptp(ends))

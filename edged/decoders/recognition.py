@@ -1,0 +1,155 @@
+"""What a model is and how to feed it, from its structure alone. A wrong guess is worse than none."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from edged.config.model import ModelConfig
+from edged.core.errors import ModelError
+from edged.core.model import ModelInfo
+from edged.core.picture_input import PictureInput, Scaling
+from edged.core.prediction import Task
+from edged.decoders.classify import Classifier
+from edged.decoders.custom import Custom
+from edged.decoders.decoder import Decoder, Evidence, Misfit
+from edged.decoders.fomo import Fomo
+from edged.decoders.image import Image
+from edged.decoders.label_file import MAX_LABELS, LabelList
+from edged.decoders.label_order import align
+from edged.decoders.label_sources import (
+    configured_labels,
+    neighbouring_labels,
+    packed_labels,
+    ultralytics_export,
+)
+from edged.decoders.normalization import choose_scaling
+from edged.decoders.picture_layout import find_picture_input
+from edged.decoders.pose import Pose
+from edged.decoders.raw import Raw
+from edged.decoders.segment import Segmentation
+from edged.decoders.ssd import Ssd
+from edged.decoders.yolo import Yolo
+
+# The first with no doubt wins, so the more particular come first.
+_FAMILIES: dict[str, Callable[[Evidence], Decoder]] = {
+    family.name: family for family in (Ssd, Pose, Yolo, Classifier, Fomo, Segmentation, Image)
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    reader: Decoder
+    labels: tuple[str, ...]  # By class number. A class that the list skips is named by its number.
+    picture: PictureInput | None
+    reasons: tuple[str, ...]
+    guesses: tuple[str, ...]  # Each names the key that settles it.
+
+    @property
+    def task(self) -> Task:
+        return self.reader.task
+
+    @property
+    def decoder(self) -> str:
+        return self.reader.name
+
+
+@dataclass
+class _Notes:
+    reasons: list[str] = field(default_factory=list)
+    guesses: list[str] = field(default_factory=list)
+
+
+def recognise(info: ModelInfo, config: ModelConfig) -> Recipe:
+    export = ultralytics_export(info)
+    own = configured_labels(config) or packed_labels(info, export)
+    picture = find_picture_input(info, bgr=config.channels == "bgr")
+    evidence = Evidence(info, picture, own or neighbouring_labels(info), export)
+    notes = _Notes()
+    decoder = _recognised(evidence, notes) if config.decoder == "auto" else _forced(evidence, config, notes)
+    if picture:
+        picture = _with_fit(picture, config, decoder, notes)
+        picture = replace(picture, normalization=_scaling(info, picture, config, decoder, notes))
+    labels = _names(evidence.labels, decoder, notes, may_be_anothers=own is None)
+    return Recipe(decoder, labels, picture, tuple(notes.reasons), tuple(notes.guesses))
+
+
+def _recognised(evidence: Evidence, notes: _Notes) -> Decoder:
+    doubts = []
+    for family in _FAMILIES.values():
+        try:
+            decoder = family(evidence)
+        except Misfit:
+            continue
+        if decoder.doubt is None:
+            notes.reasons.append(f"decoder {decoder.name}: {decoder.reason}")
+            if decoder.guess:
+                notes.guesses.append(f"{decoder.guess}; if that is wrong, set `decoder`")
+            return decoder
+        doubts.append(f"not {decoder.name}, unless you set `decoder: {decoder.name}`: {decoder.doubt}")
+    notes.reasons += [f"decoder raw: {Raw.reason}", *doubts]
+    return Raw(evidence)
+
+
+def _forced(evidence: Evidence, config: ModelConfig, notes: _Notes) -> Decoder:
+    notes.reasons.append(f"decoder {config.decoder}: set by `decoder`")
+    if config.decoder_file:
+        return Custom(evidence, config.decoder)
+    try:
+        return _FAMILIES.get(config.decoder, Raw)(evidence)
+    except Misfit as needed:
+        info = evidence.info
+        takes, gives = (
+            ", ".join(str(list(each.shape)) for each in side) for side in (info.inputs, info.outputs)
+        )
+        raise ModelError(
+            f"decoder {config.decoder} needs {needed}, but {info.path.name} takes {takes} and gives {gives}; "
+            "leave `decoder` out, or use raw or a class of your own"
+        ) from None
+
+
+def _with_fit(picture: PictureInput, config: ModelConfig, decoder: Decoder, notes: _Notes) -> PictureInput:
+    fit = decoder.fit if config.fit == "auto" else config.fit
+    notes.reasons.append(
+        f"fit {fit}: " + ("usual for this decoder" if config.fit == "auto" else "set by `fit`")
+    )
+    return replace(picture, fit=fit)
+
+
+def _scaling(
+    info: ModelInfo, picture: PictureInput, config: ModelConfig, decoder: Decoder, notes: _Notes
+) -> Scaling:
+    if config.normalize:
+        scaling = Scaling(config.normalize.mean, config.normalize.std)
+        if picture.channels == "gray" and len(scaling.mean + scaling.std) > 2:
+            raise ModelError(f"{info.path.name} takes gray pictures; give `normalize` one mean and one std")
+        notes.reasons.append(f"normalize {scaling}: set by `normalize`")
+        return scaling
+    choice = choose_scaling(info, picture, decoder.usual_scaling)
+    if choice.guessed:
+        notes.guesses.append(
+            f"{choice.why}; if it was trained otherwise, set `normalize` (now {choice.scaling})"
+        )
+    else:
+        notes.reasons.append(f"normalize {choice.scaling}: {choice.why}")
+    return choice.scaling
+
+
+def _names(
+    labels: LabelList | None, decoder: Decoder, notes: _Notes, may_be_anothers: bool
+) -> tuple[str, ...]:
+    if decoder.own_labels or labels is None or decoder.task in ("image", "raw"):
+        return decoder.own_labels
+    aligned = align(labels, decoder.classes)
+    names = aligned.names
+    if aligned.fits:
+        notes.reasons.append(f"labels: {len(names)} from {labels.origin}")
+    else:
+        count = decoder.classes.counts[0]
+        outcome = "it is not used" if may_be_anothers else "names may be wrong"
+        notes.guesses.append(
+            f"{labels.origin} has {len(names)} labels but the model has {count} classes, so {outcome}; "
+            "set `labels` to the model's own list"
+        )
+        if may_be_anothers:
+            return ()
+        names = (names + ("",) * min(count - len(names), MAX_LABELS))[: decoder.classes.counts[-1]]
+    return tuple(name or str(number) for number, name in enumerate(names))

@@ -1,0 +1,84 @@
+"""Semantic segmentation: for each pixel the scores of the classes, or the number of the best."""
+
+import numpy as np
+
+from edged.core.model import Tensor, Tensors
+from edged.core.prediction import Prediction, Segment
+from edged.core.quantization import is_quantized, stored_threshold
+from edged.decoders.decoder import Context, Decoder, Evidence
+from edged.decoders.graph import UNIT_RANGE, activation, input_shapes, origin, upsamples
+from edged.decoders.grid import find_grid
+from edged.decoders.label_file import MAX_LABELS
+from edged.decoders.label_order import Classes
+from edged.decoders.normalization import SIGNED
+
+
+class Segmentation(Decoder):
+    name = "segment"
+    task = "segment"
+    usual_scaling = SIGNED
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._grid = grid = find_grid(
+            evidence, "one output of [1, height, width] or [1, height, width, classes]"
+        )
+        last = activation(evidence.info, grid.tensor)
+        whole_numbers = "int" in grid.tensor.dtype and not is_quantized(grid.tensor)
+        self._numbered = grid.channels == 1 and (whole_numbers or last == "ARG_MAX")
+        self._foreground_above = 0.0 if last in ("CONV_2D", "TRANSPOSE_CONV") else 0.5  # Logits, or not.
+        if self._numbered:
+            self._weigh_class_numbers(evidence, last)
+        elif grid.channels == 1:
+            self.reason = "its output is one score for each pixel"
+            self.classes = Classes((2,), background=True)
+            if last not in ("LOGISTIC", UNIT_RANGE) or not evidence.labels_fit(self.classes):
+                self.doubt = "one number for each pixel may as well be a depth or a gray picture"
+        else:
+            self._weigh_scores(evidence, last)
+
+    def _weigh_class_numbers(self, evidence: Evidence, last: str) -> None:
+        self.reason = "its output is a class number for each pixel"
+        operator, _ = origin(evidence.info, self._grid.tensor)
+        if operator and last == "ARG_MAX":
+            for shape in input_shapes(evidence.info, operator)[:1]:
+                counts = [count for count in shape[1:] if count not in self._grid.tensor.shape[1:]]
+                self.classes = Classes(tuple(counts), background=True)
+        elif self._grid.tensor.dtype in ("uint8", "uint16") and evidence.labels is None:
+            self.doubt = "one number for each pixel may as well be a depth or a gray picture"
+
+    def _weigh_scores(self, evidence: Evidence, last: str) -> None:
+        grid = self._grid
+        self.reason = f"its output is {grid.channels} scores for each pixel"
+        self.classes = Classes((grid.channels,), background=True)
+        fine = grid.stride <= 2 or upsamples(evidence.info)
+        if last in ("SOFTMAX", "LOG_SOFTMAX") and fine:
+            return
+        # Two names beside three channels are too weak a sign: it may be a picture.
+        if evidence.labels_fit(Classes((grid.channels,)) if grid.channels == 3 else self.classes) and fine:
+            return
+        colours = grid.channels == 3 or (grid.channels == 2 and evidence.needed_picture().channels == "gray")
+        if not 1 <= grid.stride <= 2 or colours or last in ("LOGISTIC", "TANH"):
+            self.doubt = "such a grid may as well hold heat maps, features or colours"
+        elif grid.channels <= 4:
+            self.guess = f"the {grid.channels} numbers for each pixel are taken for class scores"
+
+    def decode(self, outputs: Tensors, context: Context) -> Prediction:
+        values = self._grid.read_content(outputs, context.placement)
+        if self._numbered:
+            return segments(values[..., 0], context)
+        if self._grid.channels == 1:
+            return segments(
+                values[..., 0] > stored_threshold(self._foreground_above, self._grid.tensor), context
+            )
+        return segments(values.argmax(axis=2), context)  # Quantizing keeps the order.
+
+
+def segments(mask: Tensor, context: Context) -> Prediction:
+    """From the class numbers of what the model saw."""
+    numbers = np.clip(mask.astype(np.intp, copy=False), 0, MAX_LABELS)
+    counts = np.bincount(numbers.ravel())
+    present = sorted(np.flatnonzero(counts).tolist(), key=lambda class_id: -counts[class_id])
+    found = (Segment(context.label(each), each, float(counts[each] / numbers.size)) for each in present)
+    return Prediction(
+        "segment", segments=tuple(found), mask=numbers.astype(np.uint8), mask_box=context.placement.seen
+    )

@@ -1,0 +1,77 @@
+"""SSD and EfficientDet: four outputs, of boxes, classes, scores and their count."""
+
+from math import prod
+
+import numpy as np
+
+from edged.core.model import DETECTION_OP, Tensor, TensorInfo, Tensors
+from edged.core.prediction import Prediction
+from edged.core.quantization import dequantize
+from edged.decoders.decoder import Context, Decoder, Evidence, Misfit, as_fractions
+from edged.decoders.graph import input_shapes, origin
+from edged.decoders.label_order import Classes
+from edged.decoders.normalization import SIGNED
+
+_NEEDED = "four outputs: boxes [1, N, 4], classes [1, N], scores [1, N] and a count [1]"
+
+
+class Ssd(Decoder):
+    name = "ssd"
+    task = "detect"
+    usual_scaling = SIGNED
+    classes = Classes(background=False)
+
+    def __init__(self, evidence: Evidence) -> None:
+        if len(evidence.info.outputs) != 4:
+            raise Misfit(_NEEDED)
+        self._size = evidence.needed_picture().size
+        self._order_known = self._follow_operator(evidence)
+        if not self._order_known:
+            self._follow_shapes(evidence)
+
+    def _follow_operator(self, evidence: Evidence) -> bool:
+        """Exporters list and name the outputs as they please, but the operator's own order is fixed."""
+        info = evidence.info
+        by_origin = {origin(info, tensor)[1]: tensor for tensor in info.outputs}
+        for operator in info.operators:
+            if operator.name == DETECTION_OP and sorted(operator.outputs) == sorted(by_origin):
+                self._outputs = [by_origin[index] for index in operator.outputs]
+                self.reason = f"its outputs come from {DETECTION_OP}"
+                for shape in input_shapes(info, operator)[1:2]:
+                    if len(shape) == 3:  # Scores, with or without a column for the background.
+                        self.classes = Classes((shape[2] - 1, shape[2]), background=False)
+                return True
+        return False
+
+    def _follow_shapes(self, evidence: Evidence) -> None:
+        outputs = evidence.info.outputs
+        boxes = [tensor for tensor in outputs if len(tensor.shape) == 3 and tensor.shape[2] == 4]
+        lists = [tensor for tensor in outputs if boxes and tensor.shape == boxes[0].shape[:2]]
+        counts = [tensor for tensor in outputs if len(tensor.shape) < 3 and tensor not in lists]
+        if (len(boxes), len(lists), len(counts)) != (1, 2, 1) or prod(counts[0].shape) != 1:
+            raise Misfit(_NEEDED)
+        # Where the values leave it open: TensorFlow 1 lists boxes first, and 2 lists scores first.
+        self._outputs = [*boxes, *(lists if outputs[0] in boxes else reversed(lists)), *counts]
+        self.reason = "its outputs are shaped as boxes, classes, scores and a count"
+        if evidence.info.flex_ops or any("NON_MAX" in operator.name for operator in evidence.info.operators):
+            self.doubt = "it selects boxes in its own way, so their corners and its first class are unknown"
+        self.guess = "boxes are taken as top, left, bottom, right, and classes as counting from 0"
+
+    def decode(self, outputs: Tensors, context: Context) -> Prediction:
+        boxes, classes, scores, count = (_first(outputs, tensor) for tensor in self._outputs)
+        valid = slice(int(np.clip(np.nan_to_num(count), 0, len(scores))))  # The rest is uninitialized.
+        boxes, classes, scores = boxes[valid][:, [1, 0, 3, 2]], classes[valid], scores[valid]
+        if not self._order_known:
+            boxes = as_fractions(boxes, *self._size)
+            if _unlike_classes(classes) > _unlike_classes(scores):
+                classes, scores = scores, classes
+        return context.detections(boxes, scores, classes)
+
+
+def _first(outputs: Tensors, tensor: TensorInfo) -> Tensor:
+    return np.asarray(np.atleast_1d(dequantize(outputs[tensor.name], tensor))[0])
+
+
+def _unlike_classes(values: Tensor) -> float:
+    """Class numbers are whole, and no score is far above 1."""
+    return -1.0 if values.max(initial=0) > 1.5 else float(np.abs(values - np.rint(values)).max(initial=0))
