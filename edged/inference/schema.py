@@ -25,6 +25,7 @@ UNSORTED_SEGMENT_SUM ATAN2 UNSORTED_SEGMENT_MIN SIGN BITCAST BITWISE_XOR RIGHT_S
 """
 
 TENSOR_TYPES = dict(enumerate(_TENSOR_TYPES.split()))
+NUMPY_TYPES = set(TENSOR_TYPES.values()) - {"resource", "variant", "int4", "bfloat16"}
 BUILTIN_OPS = dict(enumerate(_BUILTIN_OPS.split()))
 
 # Custom ops by their form, yet part of every runtime.

@@ -1,0 +1,200 @@
+"""The only code that touches an interpreter. It runs as a process of its own, answering one message at a time.
+
+`python:` may start it in another environment, so it needs only numpy, a runtime and Python 3.9.
+"""
+
+from __future__ import annotations
+
+import sys
+
+if __name__ == "__main__":  # The files beside this one must not stand in for modules of the same name.
+    sys.path = [folder for folder in sys.path if folder != __file__.rpartition("/")[0]]
+
+import ctypes
+import importlib
+import json
+import os
+import resource
+import signal
+import socket
+import struct
+import time
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+MAX_TENSOR_BYTES = 256 * 2**20  # All the inputs, or all the outputs, of one inference.
+
+_SIZES = struct.Struct("<II")
+_ALIGNMENT = 16
+_PR_SET_PDEATHSIG = 1
+
+
+class Channel:
+    """Carries messages of JSON and raw tensors. Past `deadline`, it raises BlockingIOError."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.connection = connection
+        self.deadline: float | None = None
+
+    def send(self, message: dict[str, Any], tensors: Any = ()) -> None:
+        layout, parts, size = [], [], 0
+        for tensor in tensors:
+            padding = bytes(-tensor.nbytes % _ALIGNMENT)
+            layout.append((tensor.dtype.str, tensor.shape, size))
+            parts += [np.ascontiguousarray(tensor).reshape(-1).view(np.uint8).data, memoryview(padding)]
+            size += tensor.nbytes + len(padding)
+        text = json.dumps([message, layout]).encode()
+        parts = [memoryview(_SIZES.pack(size, len(text))), *parts, memoryview(text)]
+        while parts:
+            self._limit(socket.SO_SNDTIMEO)
+            sent = self.connection.sendmsg(parts[:512], (), socket.MSG_NOSIGNAL)
+            while parts and sent >= len(parts[0]):
+                sent -= len(parts.pop(0))
+            if sent:
+                parts[0] = parts[0][sent:]
+
+    def receive(self) -> tuple[dict[str, Any], list[Any]]:
+        size, text_size = _SIZES.unpack(self._read(_SIZES.size))
+        body = self._read(size + text_size)
+        message, layout = json.loads(body[size:].tobytes())
+        return message, [np.ndarray(shape, dtype, body, start) for dtype, shape, start in layout]
+
+    def _read(self, size: int) -> Any:
+        data, filled = np.empty(size, np.uint8), 0
+        while filled < size:
+            self._limit(socket.SO_RCVTIMEO)
+            count = self.connection.recv_into(data.data[filled:], 0, socket.MSG_WAITALL)
+            if not count:
+                raise EOFError
+            filled += count
+        return data
+
+    def _limit(self, option: int) -> None:
+        # The kernel's timeout moves a whole tensor in one call; Python's would take the GIL for each piece.
+        if self.deadline is not None:
+            left_us = max(1000, int((self.deadline - time.monotonic()) * 1e6))
+            self.connection.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", *divmod(left_us, 10**6)))
+
+
+class Model:
+    def __init__(self, runtime: Any, file: Any, delegates: list[Any], settings: dict[str, Any]) -> None:
+        self._interpreter: Any = None  # First, so that it is freed before its delegates and its file.
+        self._runtime, self._file, self._delegates, self._settings = runtime, file, delegates, settings
+        self._built_for: Any = None
+        self._delegated = False
+
+    def invoke(self, inputs: list[Any], threads: int) -> tuple[dict[str, Any], list[Any]]:
+        wanted = ([tensor.shape for tensor in inputs], threads)
+        built_for, self._built_for = self._built_for, None  # After a failure, nothing is trusted.
+        # Resource variables have no reset but a new interpreter.
+        if built_for != wanted or self._settings["assigns_variables"]:
+            self._build(*wanted)
+        elif self._settings["stateful"]:
+            self._interpreter.reset_all_variables()
+        for index, tensor in zip(self._settings["inputs"], inputs):
+            self._interpreter.set_tensor(index, tensor)
+        started = time.perf_counter()
+        self._interpreter.invoke()
+        elapsed_ms = (time.perf_counter() - started) * 1000
+        outputs = [self._output(index) for index in self._settings["outputs"]]
+        if sum(tensor.nbytes for tensor in outputs) > MAX_TENSOR_BYTES:
+            raise ValueError(f"its outputs are larger than the limit of {MAX_TENSOR_BYTES >> 20} MiB")
+        self._built_for = wanted
+        return {"ms": elapsed_ms, "cpu_s": time.process_time(), "delegated": self._delegated}, outputs
+
+    def _build(self, shapes: list[tuple[int, ...]], threads: int) -> None:
+        """Anew for each shape: resizing in place would keep the memory of the largest batch for ever."""
+        self._interpreter = None
+        interpreter = self._runtime.Interpreter(
+            model_path=f"/proc/self/fd/{self._file.fileno()}",
+            experimental_delegates=self._delegates,
+            num_threads=threads,
+        )
+        if self._delegates:  # Asked now, since allocating adds the runtime's own CPU delegate.
+            self._delegated = any(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details())
+        for details, shape in zip(interpreter.get_input_details(), shapes):
+            if tuple(details["shape"]) != shape:
+                interpreter.resize_tensor_input(details["index"], shape)
+        interpreter.allocate_tensors()
+        self._interpreter = interpreter
+
+    def _output(self, index: int) -> Any:
+        try:
+            tensor = self._interpreter.get_tensor(index)
+        except ValueError:  # Some runtimes refuse a tensor with no elements, such as no detections.
+            details = next(each for each in self._interpreter.get_output_details() if each["index"] == index)
+            if details["shape"].all():
+                raise
+            tensor = np.empty(details["shape"], details["dtype"])
+        return tensor.astype(bytes) if tensor.dtype == object else tensor
+
+
+class Worker:
+    """Each public method answers the message of its name."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._runtime: Any = None
+        self.models: dict[int, Model] = {}
+
+    def start(self, message: dict[str, Any], _: Any) -> Any:
+        failures = []
+        for package in message["runtimes"]:
+            try:
+                module = importlib.import_module(package)
+                inside = ".lite.python.interpreter" if package == "tensorflow" else ".interpreter"
+                self._runtime = importlib.import_module(package + inside)
+                return {"runtime": f"{package.replace('_', '-')} {module.__version__}"}, ()
+            except ImportError as error:
+                if error.name != package:  # Installed, and broken.
+                    failures.append(f"{package}: {error}")
+        raise ImportError("; ".join(failures))
+
+    def load(self, message: dict[str, Any], _: Any) -> Any:
+        file = os.fdopen(socket.recv_fds(self._connection, 1, 1)[1][0], "rb", buffering=0)
+        library = message["library"]
+        delegates = [self._runtime.load_delegate(library, message["options"])] if library else []
+        self.models[message["model"]] = Model(self._runtime, file, delegates, message)
+        return {}, ()
+
+    def invoke(self, message: dict[str, Any], inputs: list[Any]) -> Any:
+        return self.models[message["model"]].invoke(inputs, message["threads"])
+
+    def unload(self, message: dict[str, Any], _: Any) -> Any:
+        self.models.pop(message["model"], None)
+        return {}, ()
+
+
+def tie_to_parent() -> None:
+    """The parent decides when this process ends, and does not leave it behind even when killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+    # A crash that repeats must not fill the disk, and when memory runs out this is the process to lose.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:  # noqa: PTH123
+        file.write("500")
+
+
+def main() -> None:
+    tie_to_parent()
+    channel = Channel(socket.socket(fileno=int(sys.argv[1])))
+    worker = Worker(channel.connection)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            message, tensors = channel.receive()
+            try:
+                answer = getattr(worker, message["do"])(message, tensors)
+            except Exception as error:
+                answer = {"error": str(error), "kind": type(error).__name__}, ()
+            channel.send(*answer)
+            del answer, tensors
+    worker.models.clear()  # Lets a delegate close its device.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
