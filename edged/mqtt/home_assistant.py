@@ -1,0 +1,182 @@
+"""The device's description for Home Assistant's MQTT discovery."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from edged import __version__
+from edged.config.camera import CameraConfig
+from edged.core.events import EventType
+from edged.core.payloads import Json, dumps
+from edged.core.prediction import Task
+from edged.mqtt.topics import Topics
+
+Component = tuple[str, Json]  # Its key, which never changes, and its settings.
+
+_MEASURED = {"state_class": "measurement"}
+_SYSTEM = {
+    "cpu_percent": {"name": "CPU", "unit_of_measurement": "%"},
+    "memory_mb": {"name": "Memory", "unit_of_measurement": "MB", "device_class": "data_size"},
+    "temperature_c": {"name": "Temperature", "unit_of_measurement": "°C", "device_class": "temperature"},
+    "disk_free_mb": {"name": "Disk free", "unit_of_measurement": "MB", "device_class": "data_size"},
+}
+
+
+@dataclass(frozen=True)
+class CameraEntry:
+    config: CameraConfig
+    task: Task
+
+
+def discovery_topic(prefix: str, topics: Topics) -> str:
+    return f"{prefix}/device/{_device_id(topics)}/config"
+
+
+def discovery(
+    topics: Topics, cameras: Mapping[str, CameraEntry], seen: Mapping[str, Sequence[str]], commands: bool
+) -> Json:
+    """`seen` has the labels that each camera has met."""
+    components = dict(_diagnostics(topics))
+    for name, entry in cameras.items():
+        components |= _Camera(topics, name).components(entry, seen[name], commands)
+    return {
+        "device": {
+            "identifiers": [_device_id(topics)],
+            "name": topics.device,
+            "model": "edged",
+            "sw_version": __version__,
+        },
+        "origin": {"name": "edged", "sw_version": __version__},
+        "components": {
+            key: {"unique_id": f"{_device_id(topics)}_{key}", **component}
+            for key, component in components.items()
+        },
+    }
+
+
+def _diagnostics(topics: Topics) -> Iterator[Component]:
+    health = {
+        "state_topic": topics.of("health"),
+        "entity_category": "diagnostic",
+        "availability": [{"topic": topics.of("status")}],
+    }
+    problem = {
+        "name": "Problem",
+        "device_class": "problem",
+        "value_template": "{{ 'OFF' if value_json.state == 'ok' else 'ON' }}",
+        "json_attributes_topic": topics.of("health"),
+        "json_attributes_template": "{{ {'problems': value_json.problems} | tojson }}",
+    }
+    yield "problem", {"platform": "binary_sensor", **health, **problem}
+    sensor = {"platform": "sensor", **health, **_MEASURED}
+    for key, settings in _SYSTEM.items():
+        yield key, {**sensor, **settings, "value_template": f"{{{{ value_json.system.{key} }}}}"}
+    yield "outbox", {**sensor, "name": "Events waiting", "value_template": "{{ value_json.mqtt.outbox }}"}
+
+
+@dataclass(frozen=True)
+class _Camera:
+    topics: Topics
+    name: str
+
+    def components(self, entry: CameraEntry, seen: Sequence[str], commands: bool) -> dict[str, Json]:
+        found = [self._frame_rate()]
+        if entry.task in ("detect", "pose"):
+            found += [*self._objects(entry.config, seen), self._events(get_args(EventType))]
+        if entry.task == "classify":
+            label = self._state("sensor", "label", "value_json.label")
+            found += [(_key(self.name, "label"), label), self._events(["changed"])]
+        if entry.config.snapshots:
+            picture = {"image_topic": self.topics.camera(self.name, "snapshot"), "content_type": "image/jpeg"}
+            found.append((_key(self.name, "snapshot"), self._entity("image", "snapshot", picture)))
+        if commands:
+            found.append(self._switch())
+        return dict(found)
+
+    def _objects(self, config: CameraConfig, seen: Sequence[str]) -> Iterator[Component]:
+        for label in config.objects or seen:
+            yield from self._presence("label", label, f"value_json.objects.get({_literal(label)}, 0)")
+        for zone in config.zones:
+            yield from self._presence("zone", zone, f"value_json.zones.get('{zone}', {{}}).values() | sum")
+        for line, settings in config.lines.items():
+            for direction in settings.directions:
+                count = f"value_json.lines.get('{line}', {{}}).get('{direction}', 0)"
+                sensor = self._state("sensor", f"{line} {direction}", count)
+                yield _key(self.name, "line", line, direction), sensor | {"state_class": "total_increasing"}
+
+    def _presence(self, kind: str, name: str, count: str) -> Iterator[Component]:
+        title = name if kind == "label" else f"{name} zone"
+        occupied = self._state("binary_sensor", f"{title} occupancy", f"'ON' if ({count}) > 0 else 'OFF'")
+        yield _key(self.name, kind, name, "occupancy"), occupied | {"device_class": "occupancy"}
+        yield _key(self.name, kind, name, "count"), self._state("sensor", f"{title} count", count) | _MEASURED
+
+    def _events(self, types: Iterable[str]) -> Component:
+        settings = {
+            "state_topic": self.topics.camera(self.name, "event"),
+            "event_types": list(types),
+            "value_template": "{{ dict(value_json, event_type=value_json.type) | tojson }}",
+        }
+        return _key(self.name, "event"), self._entity("event", "event", settings)
+
+    def _frame_rate(self) -> Component:
+        settings = {
+            "state_topic": self.topics.of("health"),
+            "value_template": f"{{{{ value_json.cameras.get('{self.name}', {{}}).get('source_fps') }}}}",
+            "unit_of_measurement": "fps",
+            "entity_category": "diagnostic",
+            **_MEASURED,
+        }
+        return _key(self.name, "fps"), self._entity("sensor", "frame rate", settings)
+
+    def _switch(self) -> Component:
+        settings = {
+            "command_topic": self.topics.of("command"),
+            "payload_on": dumps({"command": "resume", "camera": self.name}),
+            "payload_off": dumps({"command": "pause", "camera": self.name}),
+            "state_topic": self.topics.camera(self.name, "status"),
+            "value_template": "{{ 'OFF' if value == 'paused' else 'ON' }}",
+            "state_on": "ON",
+            "state_off": "OFF",
+            "qos": 1,
+            # It stays available while its camera is paused, or it could never resume it.
+            "availability": [{"topic": self.topics.of("status")}],
+        }
+        return _key(self.name, "switch"), self._entity("switch", "detection", settings)
+
+    def _state(self, platform: str, title: str, expression: str) -> Json:
+        topic = self.topics.camera(self.name, "state")
+        return self._entity(
+            platform, title, {"state_topic": topic, "value_template": f"{{{{ {expression} }}}}"}
+        )
+
+    def _entity(self, platform: str, title: str, settings: Json) -> Json:
+        camera = {
+            "topic": self.topics.camera(self.name, "status"),
+            "value_template": "{{ 'online' if value == 'online' else 'offline' }}",
+        }
+        return {
+            "platform": platform,
+            "name": f"{self.name} {title}",
+            "availability": [{"topic": self.topics.of("status")}, camera],
+            "availability_mode": "all",
+            **settings,
+        }
+
+
+def _device_id(topics: Topics) -> str:
+    return f"edged_{topics.device}" if topics.prefix == "edged" else _key(topics.prefix, topics.device)
+
+
+def _key(*parts: str) -> str:
+    """Readable, with a digest wherever two different lists of parts could read the same."""
+    if all(re.fullmatch(r"[A-Za-z0-9-]+", part) for part in parts):
+        return "_".join(parts)
+    slug = "_".join(re.sub(r"[^A-Za-z0-9-]+", "_", part)[:64] for part in parts)
+    return f"{slug}_{hashlib.sha256(ascii(parts).encode()).hexdigest()[:8]}"
+
+
+def _literal(text: str) -> str:
+    """A string in a template. All but letters and digits is escaped, so that a label stays text."""
+    return "'" + re.sub(r"[^A-Za-z0-9 _-]", lambda found: f"\\U{ord(found[0]):08x}", text) + "'"

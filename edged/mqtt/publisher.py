@@ -1,0 +1,185 @@
+"""What the daemon says to the broker, and hears from it. Thread-safe; no method waits for the network."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+
+from edged.config.schema import Config
+from edged.core.events import Event
+from edged.core.payloads import Json, dumps, report_json
+from edged.core.prediction import Prediction
+from edged.core.report import Report
+from edged.mqtt.announcer import Announcer
+from edged.mqtt.changes import differs
+from edged.mqtt.commands import Command, CommandReader, reply_payload
+from edged.mqtt.home_assistant import CameraEntry, discovery, discovery_topic
+from edged.mqtt.network import Network
+from edged.mqtt.outbox import Outbox
+from edged.mqtt.predict import OnPredict, PredictService
+from edged.mqtt.topics import Message, Topics
+
+__all__ = ["CameraEntry", "Publisher", "needs_new_connection"]
+
+_CONNECTION_KEYS = ("host", "port", "tls", "username", "password", "prefix", "client_id", "keepalive_s")
+
+
+def needs_new_connection(old: Config, new: Config) -> bool:
+    return old.device != new.device or any(
+        getattr(old.mqtt, key) != getattr(new.mqtt, key) for key in _CONNECTION_KEYS
+    )
+
+
+class Publisher:
+    def __init__(
+        self, config: Config, outbox: Outbox, on_command: Callable[[Command], None], on_predict: OnPredict
+    ) -> None:
+        self._config, self._outbox = config, outbox
+        self._topics = Topics(config.mqtt.prefix, config.device)
+        self._lock = threading.RLock()  # Keeps a newer state from being overtaken by an older one.
+        self._cameras: Mapping[str, CameraEntry] = {}
+        self._seen: dict[str, list[str]] = {}
+        self._published: dict[str, tuple[int, Prediction]] = {}  # With the mailbox's losses at that time.
+        self._image_due: set[str] = set()
+        self._network = Network(config.mqtt, self._topics, outbox, self._on_message, self._on_tick)
+        self._mailbox = self._network.mailbox
+        self._announcer = Announcer(self._topics, outbox, self._mailbox)
+        self._commands = CommandReader(on_command, self._reply)
+        self._predict = PredictService(self._topics, on_predict, self._mailbox.reply)
+        self._network.subscriptions = self._subscriptions()
+        self._network.start()
+
+    @property
+    def connected(self) -> bool:
+        return self._network.connected
+
+    @property
+    def problem(self) -> str | None:
+        return self._network.problem
+
+    @property
+    def idle(self) -> bool:
+        """Connected, and the broker has all that was given."""
+        return self._network.idle
+
+    def stalled_s(self) -> float:
+        return self._network.stalled_s()
+
+    def configure(self, config: Config, cameras: Mapping[str, CameraEntry]) -> None:
+        with self._lock:
+            before, self._config, self._cameras = self._cameras, config, dict(cameras)
+            self._outbox.limit_mb = config.mqtt.outbox_mb
+            self._network.subscriptions = self._subscriptions()
+            self._published, self._seen = {}, {name: self._outbox.tally(name).labels_seen for name in cameras}
+            for name in cameras:
+                if name not in before:  # The broker may still hold an `online` from before a crash.
+                    self.camera_status(name, "paused" if self._outbox.paused(name) else "offline")
+                self.refresh_state(name)
+            self._announce()
+            # Last, so that nobody takes the state from before a crash for that of a device that is online.
+            self._retain(self._topics.of("status"), b"online")
+        self._mailbox.wake()
+
+    def result(self, report: Report) -> None:
+        if self._config.mqtt.results == "none" or not self._mailbox.takes_live:
+            return
+        if self._config.mqtt.results == "changes":
+            losses, last = self._published.get(report.camera, (None, None))
+            if last and losses == self._mailbox.losses and not differs(last, report.prediction):
+                return
+            self._published[report.camera] = self._mailbox.losses, report.prediction
+            self._image_due.add(report.camera)
+        payload = dumps(report_json(report)).encode()
+        self._mailbox.live(Message(self._topics.camera(report.camera, "result"), payload))
+
+    def image(self, camera: str, jpeg: bytes) -> None:
+        """A picture belongs to a result, and is held back when that is."""
+        if self._config.mqtt.results == "all" or camera in self._image_due:
+            self._image_due.discard(camera)
+            self._mailbox.live(Message(self._topics.camera(camera, "image"), jpeg))
+
+    def events(self, events: Sequence[Event]) -> list[Json]:
+        if not events:
+            return []
+        payloads = self._outbox.record(self._topics.device, events)
+        for camera in {event.camera for event in events}:
+            self.refresh_state(camera)
+        self._mailbox.wake()
+        return payloads
+
+    def refresh_state(self, camera: str) -> None:
+        with self._lock:
+            if not (entry := self._cameras.get(camera)):
+                return
+            tally = self._outbox.tally(camera)
+            if tally.labels_seen != self._seen[camera]:
+                self._seen[camera] = tally.labels_seen
+                self._announce()
+            state = dumps(tally.state(entry.config, entry.task))
+            self._retain(self._topics.camera(camera, "state"), state.encode())
+
+    def camera_status(self, camera: str, status: str) -> None:
+        with self._lock:
+            if camera in self._cameras:
+                self._retain(self._topics.camera(camera, "status"), status.encode())
+
+    def snapshot(self, camera: str, jpeg: bytes) -> None:
+        with self._lock:
+            if entry := self._cameras.get(camera):
+                topic = self._topics.camera(camera, "snapshot")
+                if entry.config.snapshots:
+                    self._mailbox.retain(Message(topic, jpeg, retain=True), again=True)
+                else:  # Asked for by a command. With snapshots off, no picture stays on the broker.
+                    self._mailbox.reply(Message(topic, jpeg))
+
+    def health(self, health: Json) -> None:
+        payload = dumps(health).encode(errors="replace")
+        self._mailbox.retain(Message(self._topics.of("health"), payload, retain=True), again=True)
+
+    def reply(self, command: Command, error: str | None = None) -> None:
+        self._reply(reply_payload(command.id, error))
+
+    def close(self) -> None:
+        topics = [*(self._topics.camera(name, "status") for name in self._cameras), self._topics.of("status")]
+        self._network.close([Message(topic, b"offline", qos=1, retain=True) for topic in topics])
+
+    def _retain(self, topic: str, payload: bytes) -> None:
+        self._mailbox.retain(Message(topic, payload, qos=1, retain=True))
+
+    def _reply(self, payload: bytes) -> None:
+        self._mailbox.reply(Message(self._topics.of("reply"), payload, qos=1))
+
+    def _announce(self) -> None:
+        mqtt, described = self._config.mqtt, {}
+        if mqtt.home_assistant:
+            topic = discovery_topic(mqtt.home_assistant.prefix, self._topics)
+            described[topic] = discovery(self._topics, self._cameras, self._seen, mqtt.commands)
+        in_use = [
+            self._topics.camera(name, leaf)
+            for name, entry in self._cameras.items()
+            for leaf in ("status", "state", *(["snapshot"] if entry.config.snapshots else []))
+        ]
+        self._announcer.update(in_use, described)
+
+    def _subscriptions(self) -> set[str]:
+        mqtt, wanted = self._config.mqtt, set()
+        if mqtt.commands:
+            wanted.add(self._topics.of("command"))
+        if mqtt.home_assistant:
+            wanted.add(f"{mqtt.home_assistant.prefix}/status")
+        if mqtt.predict:
+            wanted |= {f"$share/edged/{self._topics.predict}{model}" for model in self._config.models}
+        return wanted
+
+    def _on_message(self, message: Message) -> None:
+        mqtt = self._config.mqtt
+        if mqtt.commands and message.topic == self._topics.of("command"):
+            self._commands.read(message)
+        elif mqtt.predict and message.topic.startswith(self._topics.predict):
+            self._predict.read(message)
+        elif mqtt.home_assistant and message.payload == b"online":
+            self._announcer.repeat()
+
+    def _on_tick(self) -> None:
+        self._predict.advance()
+        if self._outbox.mend():
+            for camera in self._cameras:
+                self.refresh_state(camera)

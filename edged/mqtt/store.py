@@ -1,0 +1,125 @@
+"""The SQLite file that holds waiting events, and the values that outlive the process."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+FORMAT_VERSION = 1
+ROW_OVERHEAD_BYTES = 32  # What SQLite adds to each, so that the limit is about the size of the file.
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE events (seq INTEGER PRIMARY KEY, camera TEXT NOT NULL, payload BLOB NOT NULL);
+CREATE TABLE state (name TEXT PRIMARY KEY, json TEXT NOT NULL) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+_SIZE = f"length(payload) + length(camera) + {ROW_OVERHEAD_BYTES}"
+
+
+class NewerFormat(Exception):
+    """A later edged wrote the file."""
+
+
+class Row(NamedTuple):
+    seq: int
+    camera: str
+    payload: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.payload) + len(self.camera) + ROW_OVERHEAD_BYTES
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether the file's content is at fault, rather than the disk that it is on."""
+    if isinstance(error, sqlite3.Error) and hasattr(error, "sqlite_errorcode"):
+        # SQLITE_ERROR is a table or column that is missing.
+        damage = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+        return error.sqlite_errorcode & 0xFF in damage
+    return not isinstance(error, OSError)
+
+
+class Store:
+    """Raises OSError and sqlite3.Error as they come. Not thread-safe."""
+
+    def __init__(self, path: Path) -> None:
+        # Opening the database could already change it, so the version is read from its header.
+        if _version_in_header(path) > FORMAT_VERSION:
+            raise NewerFormat
+        self.writable = not path.exists() or all(os.access(p, os.W_OK) for p in (path, path.parent))
+        self._db = _open_to_write(path) if self.writable else _open_to_read(path)
+
+    def values(self) -> dict[str, str]:
+        return dict(self._db.execute("SELECT name, json FROM state"))
+
+    def rows(self, after: int, count: int) -> list[Row]:
+        query = "SELECT seq, camera, payload FROM events WHERE seq > ? ORDER BY seq LIMIT ?"
+        return [Row(*row) for row in self._db.execute(query, (after, count))]
+
+    def measure(self, after: int, through: int) -> tuple[int, int]:
+        """How many rows lie between, and their size."""
+        query = f"SELECT count(*), total({_SIZE}) FROM events WHERE seq > ? AND seq <= ?"
+        count, size = self._db.execute(query, (after, through)).fetchone()
+        return count, int(size)
+
+    def write(self, rows: Iterable[Row], values: Mapping[str, str], delete_through: int) -> None:
+        """One transaction. Only a deletion alone may be lost with the power: that costs a repeat."""
+        self._db.execute(f"PRAGMA synchronous = {'FULL' if values else 'NORMAL'}")
+        try:
+            self._db.execute("BEGIN IMMEDIATE")
+            self._db.execute("DELETE FROM events WHERE seq <= ?", (delete_through,))
+            self._db.executemany("INSERT OR REPLACE INTO events VALUES (?, ?, ?)", rows)
+            self._db.executemany("INSERT OR REPLACE INTO state VALUES (?, ?)", values.items())
+            self._db.execute("COMMIT")
+        except sqlite3.Error:
+            with suppress(sqlite3.Error):
+                self._db.rollback()
+                # On a full disk the log cannot grow, but once it is folded in, its space is used again.
+                self._db.execute("PRAGMA wal_checkpoint(RESTART)")
+            raise
+
+    def close(self) -> None:
+        with suppress(sqlite3.Error):
+            self._db.close()
+
+
+def _version_in_header(path: Path) -> int:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        if (header := file.read(64)).startswith(b"SQLite format 3\0"):
+            return int.from_bytes(header[60:64], signed=True)
+    return 0
+
+
+def _open_to_write(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+    try:
+        # An exclusive lock needs no shared-memory file, so the database opens on a full disk too.
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            raise NewerFormat
+        if version == 0:
+            db.execute("PRAGMA auto_vacuum = FULL")
+            db.executescript(_SCHEMA)
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute("PRAGMA wal_autocheckpoint = 250")
+        db.execute("PRAGMA journal_size_limit = 1048576")
+        db.execute("PRAGMA cache_size = -256")
+    except Exception:
+        db.close()
+        raise
+    return db
+
+
+def _open_to_read(path: Path) -> sqlite3.Connection:
+    """With no locks and no index file, neither of which a read-only disk allows. It still reads the log."""
+    options = "mode=ro&vfs=unix-none" if Path(f"{path}-wal").exists() else "immutable=1"
+    db = sqlite3.connect(
+        f"{path.absolute().as_uri()}?{options}", uri=True, isolation_level=None, check_same_thread=False
+    )
+    db.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return db

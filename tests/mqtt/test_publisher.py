@@ -1,0 +1,159 @@
+import pytest
+
+from edged.core.prediction import ClassScore, Prediction
+from edged.mqtt.commands import Command
+from edged.mqtt.publisher import needs_new_connection
+from tests.mqtt.device import LINE, ZONE, crossing, event, make_config, report
+from tests.support.waiting import wait_for
+
+
+def retained(broker):
+    """What a subscriber that comes now is given."""
+    late = broker.subscribe()
+    late.publish("end", "end")
+    late.wait("end")
+    return {message.topic: message.value for message in late.messages if message.retained}
+
+
+def test_each_topic_has_its_qos_and_retain_flag(broker, start):
+    heard = broker.subscribe()
+    publisher = start(broker.port).publisher
+    publisher.camera_status("door", "online")
+    publisher.result(report(7))
+    publisher.image("door", b"\xff\xd8image")
+    publisher.snapshot("door", b"\xff\xd8snapshot")
+    publisher.health({"state": "ok"})
+    publisher.events([event()])
+    publisher.reply(Command("a", "pause"))
+    qos = {"status": 1, "health": 0, "reply": 1}
+    qos |= {f"camera/door/{leaf}": 1 for leaf in ("status", "state", "event")}
+    qos |= {f"camera/door/{leaf}": 0 for leaf in ("result", "image", "snapshot")}
+    wait_for(lambda: len({message.topic for message in heard.messages}) == len(qos))
+
+    assert {m.topic.removeprefix("edged/porch/"): m.qos for m in heard.messages} == qos
+    assert heard.wait("result")["frame"] == 7
+    assert heard.wait("reply") == {"id": "a", "ok": True}
+    heard.wait("state", lambda state: state["objects"])
+    assert retained(broker) == {
+        "edged/porch/status": "online",
+        "edged/porch/health": {"state": "ok"},
+        "edged/porch/camera/door/status": "online",
+        "edged/porch/camera/door/state": {"objects": {"person": 1}, "zones": {}, "lines": {}},
+        "edged/porch/camera/door/snapshot": b"\xff\xd8snapshot",
+    }
+
+
+def test_all_that_is_given_before_the_first_connection_arrives_even_if_closed_at_once(broker, start):
+    heard = broker.subscribe()
+    broker.freeze()
+    device = start(broker.port)
+    for index in range(300):
+        device.publisher.result(report(index))
+    device.publisher.events([event()])
+    broker.thaw()
+    device.close()
+
+    heard.wait("porch/status", lambda status: status == "offline")
+    assert [result["frame"] for result in heard.values("result")] == list(range(300))
+    assert len(heard.values("event")) == 1
+
+
+def test_close_leaves_the_device_and_its_cameras_offline(broker, start):
+    heard = broker.subscribe()
+    device = start(broker.port)
+    device.publisher.camera_status("door", "online")
+    device.wait_idle().close()
+
+    heard.wait("porch/status", lambda status: status == "offline")
+    left = retained(broker)
+    assert left["edged/porch/status"] == left["edged/porch/camera/door/status"] == "offline"
+    assert heard.values("porch/status") == ["online", "offline"]
+
+
+def test_state_is_put_right_before_the_device_is_online_again(broker, start):
+    first = start(broker.port)
+    first.publisher.events([event()])
+    first.wait_idle().close()
+    heard = broker.subscribe()
+    start(broker.port)
+
+    assert heard.wait("event")["reason"] == "interrupted"
+    heard.wait("porch/status", lambda status: status == "online")
+    order = [message.value for message in heard.messages]
+    assert order.index({"objects": {"person": 0}, "zones": {}, "lines": {}}) < order.index("online")
+
+
+def test_state_follows_an_edit_and_a_reset(broker, start):
+    heard = broker.subscribe()
+    device = start(broker.port, cameras={"door": {"lines": {"exit": LINE}}})
+    device.publisher.events([crossing()])
+    device.configure(cameras={"door": {"lines": {"exit": LINE}, "zones": {"table": ZONE}}})
+    assert heard.wait("state", lambda state: "table" in state["zones"])["lines"]["exit"]["right"] == 1
+
+    device.outbox.reset_counts("door")
+    device.publisher.refresh_state("door")
+    heard.wait("state", lambda state: state["zones"] and state["lines"]["exit"]["right"] == 0)
+
+
+def test_a_repeated_camera_status_is_published_once(broker, start):
+    heard = broker.subscribe()
+    device = start(broker.port).wait_idle()
+    for status in ["online"] * 5 + ["paused"]:
+        device.publisher.camera_status("door", status)
+        device.wait_idle()
+    heard.wait("door/status", lambda status: status == "paused")
+    assert heard.values("door/status") == ["offline", "online", "paused"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_removed_camera_leaves_nothing_on_the_broker(broker, start, restart):
+    device = start(broker.port, cameras={"door": {}, "yard": {}})
+    device.publisher.snapshot("yard", b"\xff\xd8")
+    device.wait_idle()
+    if restart:
+        device.close()
+        device = start(broker.port)
+    else:
+        device.configure()
+    device.publisher.camera_status("yard", "offline")
+    device.wait_idle()
+    assert {topic.split("/")[3] for topic in retained(broker) if "/camera/" in topic} == {"door"}
+
+
+def test_with_snapshots_off_a_picture_that_is_asked_for_is_not_retained(broker, start):
+    heard = broker.subscribe()
+    device = start(broker.port)
+    device.publisher.snapshot("door", b"\xff\xd8old")
+    device.wait_idle().configure(cameras={"door": {"snapshots": False}})
+    device.publisher.snapshot("door", b"\xff\xd8new")
+    heard.wait("snapshot", lambda jpeg: jpeg == b"\xff\xd8new")
+    assert "edged/porch/camera/door/snapshot" not in retained(broker)
+
+
+@pytest.mark.parametrize(("results", "frames"), [("all", [0, 1, 2, 3]), ("changes", [0, 2]), ("none", [])])
+def test_the_results_key_chooses_what_is_published(broker, start, results, frames):
+    heard = broker.subscribe()
+    device = start(broker.port, results=results)
+    for index, label in enumerate(["open", "open", "shut", "shut"]):
+        device.publisher.result(report(index, Prediction("classify", classes=(ClassScore(label, 0, 0.9),))))
+        device.publisher.image("door", bytes([255, index]))
+    device.wait_idle().close()
+
+    heard.wait("porch/status", lambda status: status == "offline")
+    assert [result["frame"] for result in heard.values("result")] == frames
+    assert [jpeg[1] for jpeg in heard.values("image")] == frames
+
+
+@pytest.mark.parametrize(
+    ("change", "needed"),
+    [
+        ({"device": "shed"}, True),
+        ({"prefix": "site"}, True),
+        ({"username": "a"}, True),
+        ({"tls": True}, True),
+        ({"results": "none", "predict": True, "commands": False, "home_assistant": True}, False),
+        ({"outbox_mb": 1, "cameras": {}}, False),
+    ],
+)
+def test_only_settings_of_the_connection_need_a_new_one(tmp_path, change, needed):
+    assert needs_new_connection(make_config(tmp_path, 1), make_config(tmp_path, 1, **change)) is needed
