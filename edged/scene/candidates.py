@@ -7,6 +7,7 @@ from typing import NamedTuple
 from edged.config.camera import CameraConfig
 from edged.core.geometry import WHOLE, Box, Point, area, centre, distance_outside, intersection, iou
 from edged.core.prediction import Detection
+from edged.scene.labels import is_listed, merged_label
 from edged.scene.motion import Span
 
 MAX_DETECTIONS = 300  # For each frame; the best are kept.
@@ -52,14 +53,6 @@ def same_object(a: Detection, b: Detection) -> bool:
     if a.label != b.label:
         return iou(a.box, b.box) >= SAME_BOX_IOU
     return area(intersection(a.box, b.box)) >= NESTED_SHARE * min(area(a.box), area(b.box))
-
-
-def merged_label(label: str, config: CameraConfig) -> str:
-    return next((name for name, members in config.merge.items() if label in members), label)
-
-
-def is_listed(label: str, objects: Sequence[str] | None) -> bool:
-    return objects is None or label in objects
 
 
 def anchor_point(box: Box, config: CameraConfig) -> Point:

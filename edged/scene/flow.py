@@ -15,17 +15,19 @@ MAX_CROWD = 16  # More add work and no certainty.
 class Flow:
     def __init__(self) -> None:
         self._latest: dict[tuple[int, int], tuple[Point, Point]] = {}  # A place and the velocity there.
+        self.crowd: Point | None = None  # The velocity that most objects had since the last frame.
 
     def learn(self, motion: Motion) -> None:
         x, y = motion
         if x.is_moving or y.is_moving:
             self._note(motion.place, (x.speed, y.speed))
 
-    def guess(self, before: Sequence[Box], after: Sequence[Box], seconds: float) -> None:
-        """For a belt that is already full when first seen, where the nearest part is not the same part."""
+    def find_crowd(self, before: Sequence[Box], after: Sequence[Box], seconds: float) -> None:
+        """In a fast row of like objects the nearest box is not the same one, but the pattern tells."""
         if len(before) >= MIN_CROWD and (shift := _common_shift(before[:MAX_CROWD], after)):
+            self.crowd = shift[0] / seconds, shift[1] / seconds
             for box in before:
-                self._note(centre(box), (shift[0] / seconds, shift[1] / seconds))
+                self._note(centre(box), self.crowd)
 
     def velocity_near(self, here: Point) -> Point | None:
         nearest = min(self._latest.values(), key=lambda known: _remoteness(here, *known), default=None)

@@ -62,9 +62,12 @@ class Axis(NamedTuple):
         offset = (span.low + span.high + end * (size - self.size)) / 2 - self.middle
         growth = log(size / self.size)
         if (span.cut_low or span.cut_high) if growth < 0 else (self.cut_low or self.cut_high):
-            return offset, self.middle_variance + _noise(max(size, self.size)), 0.0
+            return offset, self.middle_variance + _noise(2 * max(size, self.size)), 0.0
         # A box that gains or loses a part, such as legs behind a table, shifts without having moved.
         return offset, self.middle_variance + _noise(self.size) + ((size - self.size) / 2) ** 2, growth
+
+    def is_near(self, span: Span) -> bool:
+        return abs((span.low + span.high) / 2 - self.middle) < 0.75 * max(self.size, span.high - span.low)
 
     def corrected(self, span: Span) -> "Axis":
         offset, variance, _ = self.compare(span)
@@ -145,6 +148,9 @@ class Motion(NamedTuple):
         misplaced = (TAILS + 2) / 2 * log1p((dx * dx / x_variance + dy * dy / y_variance) / TAILS)
         misshapen = 1.5 * log1p((x_growth**2 + y_growth**2) / SIZE_JITTER**2 / 2)
         return -misplaced - misshapen - log(2 * pi * sqrt(x_variance * y_variance))
+
+    def is_near(self, across: Span, down: Span) -> bool:
+        return self.x.is_near(across) and self.y.is_near(down)
 
     def corrected(self, across: Span, down: Span) -> "Motion":
         return Motion(self.x.corrected(across), self.y.corrected(down))

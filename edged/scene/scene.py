@@ -7,12 +7,13 @@ from edged.config.camera import CameraConfig
 from edged.core.events import Event, Track
 from edged.core.geometry import WHOLE, Box
 from edged.core.prediction import Detection, Prediction
-from edged.scene.candidates import WEAK_SHARE, candidates, is_listed, merged_label
+from edged.scene.candidates import WEAK_SHARE, candidates
+from edged.scene.labels import is_listed, kept_classes, kept_segments, merged_label
 from edged.scene.looks import Moment
 from edged.scene.story import Reason, Story
 from edged.scene.tracker import Tracker
 from edged.scene.trail import Trail
-from edged.scene.verdict import Verdict, kept_classes
+from edged.scene.verdict import Verdict
 
 
 class Scene:
@@ -51,6 +52,8 @@ class Scene:
         if prediction.task == "classify":
             prediction = replace(prediction, classes=kept_classes(prediction.classes, config))
             events += self._verdict.update(prediction.classes, moment, config)
+        elif prediction.task == "segment":
+            prediction = replace(prediction, segments=kept_segments(prediction.segments, config))
         return prediction, tuple(events)
 
     def configure(self, config: CameraConfig) -> tuple[Event, ...]:
@@ -86,10 +89,7 @@ class Scene:
             if trail.latest.moment is moment:
                 events += self._tell(trail)
         self._list_tracks()
-        numbered = [
-            replace(found, track=trail.number) if trail in self._stories and trail else found
-            for found, trail in reported
-        ]
+        numbered = [replace(found, track=trail.number) if trail else found for found, trail in reported]
         return tuple(sorted(numbered, key=lambda found: -found.score)), events
 
     def _tell(self, trail: Trail) -> list[Event]:
@@ -97,9 +97,10 @@ class Scene:
             return self._stories[trail].follow(trail.latest)
         if not trail.trial.is_passed(self._config.tracking.confirm_s):
             return []
-        sightings, trail.trial = trail.trial.sightings, None
-        trail.number, self._next_track = self._next_track, self._next_track + 1
-        self._stories[trail] = Story(self._camera, self._config, trail.number, trail.label, sightings[0])
+        sightings, number = trail.trial.sightings, self._next_track
+        self._next_track += 1
+        trail.confirm(number)
+        self._stories[trail] = Story(self._camera, self._config, number, trail.label, sightings[0])
         return self._stories[trail].begin(sightings)
 
     def _end(self, trail: Trail, reason: Reason) -> list[Event]:

@@ -7,7 +7,8 @@ from typing import Any, Literal
 from edged.config.camera import CameraConfig
 from edged.core.events import Event, EventType
 from edged.scene.borders import Step
-from edged.scene.candidates import anchor_point, is_listed
+from edged.scene.candidates import anchor_point
+from edged.scene.labels import is_listed
 from edged.scene.lines import Crossing, LineWatch
 from edged.scene.looks import Sighting
 from edged.scene.zones import Passage, ZoneWatch

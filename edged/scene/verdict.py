@@ -1,12 +1,10 @@
 """A classifier's top label, once it has held long enough to be believed."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from edged.config.camera import CameraConfig
 from edged.core.events import Event
 from edged.core.prediction import ClassScore
-from edged.scene.candidates import is_listed, merged_label
 from edged.scene.looks import PATIENCE_S, Moment, has_lasted, watched_s
 
 
@@ -46,15 +44,3 @@ class Verdict:
 
     def forget_rival(self) -> None:
         self._rival, self._unsettled_s, self.undecided = None, 0.0, False
-
-
-def kept_classes(classes: Sequence[ClassScore], config: CameraConfig) -> tuple[ClassScore, ...]:
-    """Merged classes pool their scores."""
-    kept: dict[str | int, ClassScore] = {}
-    for entry in classes:
-        label = merged_label(entry.label, config)
-        if is_listed(label, config.objects):
-            key = label if label in config.merge else entry.class_id
-            pooled = min(1.0, kept[key].score + entry.score) if key in kept else entry.score
-            kept[key] = replace(kept.get(key, entry), label=label, score=pooled)
-    return tuple(sorted(kept.values(), key=lambda entry: -entry.score))

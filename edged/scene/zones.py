@@ -83,6 +83,6 @@ class ZoneWatch:
 
 def _passed(arrival: Step, departure: Step) -> bool:
     """Whether a visit too short to settle was a real way through."""
-    progress: float = dist(arrival.start, departure.end)
+    progress = dist(arrival.start, departure.end)
     way = dist(arrival.start, arrival.end) + dist(arrival.end, departure.end)
-    return progress > min(departure.margins) and way < MAX_DETOUR * progress
+    return bool(progress > min(departure.margins) and way < MAX_DETOUR * progress)

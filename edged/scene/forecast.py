@@ -1,0 +1,71 @@
+"""The ways that an object may have gone since it was last seen, and how well a detection fits each."""
+
+from math import hypot
+from typing import NamedTuple
+
+from edged.core.geometry import Box, Point
+from edged.scene.candidates import Candidate
+from edged.scene.flow import Flow
+from edged.scene.motion import Motion
+
+UNKNOWN_SPEED = 0.5  # Frames a second.
+EDGE_WIDTH = 0.15  # Of the frame.
+STILL = (0.0, 0.0)
+
+# Natural logarithms of the odds that a detection is a given object rather than a new one. They add up.
+KNOWN_OBJECT = 5.0
+UNCONFIRMED = -1.0
+MISSED = -1.0
+MISTAKEN = -2.0  # That the last two boxes of an unconfirmed track were two objects.
+WITH_CROWD = -1.0
+SWERVE = -5.0
+OUT_OF_FRAME = -4.0
+AT_EDGE = -2.0  # That is where new objects come in.
+WEAK = -2.0
+OTHER_LABEL = -3.0
+
+Way = tuple[Motion, float]  # How it set off from its last sighting, and the log odds of that.
+
+
+class Forecast(NamedTuple):
+    motion: Motion
+    log_odds: float
+    afresh: bool = False  # What came before the last sighting was another object.
+
+    def fit(self, candidate: Candidate, label: str) -> float:
+        """The log odds that the candidate is the object. Below 0, a new object is likelier."""
+        odds = self.log_odds + self.motion.log_likelihood(candidate.across, candidate.down)
+        odds += AT_EDGE * _nearness_to_edge(candidate.detection.box)
+        odds += 0.0 if candidate.strong else WEAK
+        return odds if candidate.detection.label == label else odds + OTHER_LABEL
+
+
+def ways_on(motion: Motion, seconds: float, flow: Flow, missed: bool) -> list[Way]:
+    """Of an object whose velocity is known: it keeps going, swerves, or moves as all the others did."""
+    # What comes back from the edge that it went out by is another object.
+    departed = motion.share_departed(seconds)
+    if departed > 0.9:
+        return [] if missed else [(motion, OUT_OF_FRAME)]
+    if departed > 0.5:
+        return [(motion, 0.0)]
+    ways = [(motion, 0.0), (motion.moving(STILL, motion.speed / 2 + motion.size), SWERVE)]
+    return [*ways, (_going(motion, flow.crowd), WITH_CROWD)] if flow.crowd else ways
+
+
+def ways_off(motion: Motion, flow: Flow, was_resting: bool) -> list[Way]:
+    """Of an object whose velocity is unknown: it stays, goes anywhere, or goes as others do there."""
+    odds = SWERVE if was_resting else 0.0
+    ways = [
+        (motion.moving(STILL, motion.size), -1.0),
+        (motion.moving(STILL, UNKNOWN_SPEED + motion.size), odds - 0.5),
+    ]
+    usual = flow.velocity_near(motion.place)
+    return [*ways, (_going(motion, usual), odds)] if usual else ways
+
+
+def _going(motion: Motion, velocity: Point) -> Motion:
+    return motion.moving(velocity, 0.1 * hypot(*velocity))
+
+
+def _nearness_to_edge(box: Box) -> float:
+    return max(0.0, 1 - min(box[0], box[1], 1 - box[2], 1 - box[3]) / EDGE_WIDTH)

@@ -1,0 +1,41 @@
+"""The `merge` and `objects` settings."""
+
+from collections.abc import Iterable, Sequence
+
+from edged.config.camera import CameraConfig
+from edged.core.prediction import ClassScore, Segment
+
+Entry = tuple[str, int, float]  # A label, its class, and a score or share.
+
+
+def merged_label(label: str, config: CameraConfig) -> str:
+    for name, members in config.merge.items():
+        if label in members:
+            return name
+    return label
+
+
+def is_listed(label: str, objects: Sequence[str] | None) -> bool:
+    return objects is None or label in objects
+
+
+def kept_classes(classes: Iterable[ClassScore], config: CameraConfig) -> tuple[ClassScore, ...]:
+    entries = [(entry.label, entry.class_id, entry.score) for entry in classes]
+    return tuple(ClassScore(*entry) for entry in _pooled(entries, config))
+
+
+def kept_segments(segments: Iterable[Segment], config: CameraConfig) -> tuple[Segment, ...]:
+    entries = [(entry.label, entry.class_id, entry.share) for entry in segments]
+    return tuple(Segment(*entry) for entry in _pooled(entries, config))
+
+
+def _pooled(entries: Iterable[Entry], config: CameraConfig) -> list[Entry]:
+    """Merged classes add up, under the class of the first."""
+    kept: dict[str | int, Entry] = {}
+    for own_label, class_id, amount in entries:
+        label = merged_label(own_label, config)
+        if is_listed(label, config.objects):
+            key = label if label in config.merge else class_id
+            _, first_class, so_far = kept.get(key, (label, class_id, 0.0))
+            kept[key] = label, first_class, min(so_far + amount, 1.0)
+    return sorted(kept.values(), key=lambda entry: -entry[2])
