@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,7 @@ MAX_TITLE_ROWS = 50
 
 # Headings of columns that describe a sample and are no part of it. pandas gives its index none.
 _NOT_FEATURES = re.compile(r"|unnamed: 0|id|index|label|class|target|date|time|timestamp")
+_REMARK = re.compile(r"```|#(?![A-Z/0]+[!?]?$)")  # #N/A and its kin are values gone wrong.
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class _Table:
         self._separator = declared[1] if declared else self._likely_separator()
 
     def _lines(self) -> Iterator[str]:
-        return (line[0] for line in re.finditer(r"[^\n]*\n|[^\n]+", self._text))
+        for line in re.finditer(r"[^\n]*\n|[^\n]+", self._text):
+            yield line[0].replace("# ", "#", 1)  # numpy.savetxt's mark before a header is no column.
 
     def _likely_separator(self) -> str:
         """Judged by the lines that end the file, which hold no title. A comma may also be a decimal mark."""
@@ -68,7 +70,7 @@ class _Table:
 
     def samples(self, header: _Row | None) -> Iterator[_Row]:
         rows = self.rows(header.line if header else 0)
-        return (row for row in rows if not re.match(r"#(?![A-Z/0]+[!?]?$)", row.cells[0]))  # #N/A is a cell.
+        return (row for row in rows if not _REMARK.match(row.cells[0]))
 
 
 def read_csv(path: Path, widths: Mapping[str, int]) -> Tensors:
@@ -86,10 +88,10 @@ _Layout = tuple[_Row | None, dict[str, list[int]]]  # The row above the samples,
 
 
 def _columns_by_name(top: Sequence[_Row], widths: Mapping[str, int], path: Path) -> _Layout | None:
-    for row in top:
+    for number, row in enumerate(top, 1):
         columns = {name: _columns_of(name, row) for name in widths}
         if all(len(columns[name]) == width for name, width in widths.items()):
-            return row, columns
+            return [row, *takewhile(_is_words, top[number:])][-1], columns  # Units may follow the names.
     if len(widths) > 1:  # A model file lists its inputs in no useful order.
         names = (
             name if width == 1 else f"{name}_0 to {name}_{width - 1}"
@@ -103,7 +105,7 @@ def _columns_by_name(top: Sequence[_Row], widths: Mapping[str, int], path: Path)
 
 def _columns_of(name: str, header: _Row) -> list[int]:
     """Those headed NAME, or else NAME_0, NAME1 or NAME[2], in the order of their numbers."""
-    headings = [cell.lstrip("# ").casefold() for cell in header.cells]
+    headings = [cell.lstrip("#").casefold() for cell in header.cells]
     if exact := [column for column, heading in enumerate(headings) if heading == name.casefold()]:
         return exact
     numbered = re.compile(rf"{re.escape(name.casefold())}[_ .\[]?(\d{{1,9}})\]?")
@@ -114,21 +116,16 @@ def _columns_of(name: str, header: _Row) -> list[int]:
 def _columns_in_order(table: _Table, top: Sequence[_Row], widths: Mapping[str, int]) -> _Layout:
     ((name, width),) = widths.items()
     header = _header(top, width)
-    first = next(table.samples(header), None)
-    if first is None:
+    rows = list(islice(table.samples(header), MAX_TITLE_ROWS))
+    if not rows:
         raise InputError(f"{table.path} has no rows of numbers")
+    first = rows[0]
     columns = list(range(len(first.cells)))
     if len(columns) > width:
-        headings = {column: header.cell(column) if header else f"{column + 1}" for column in columns}
-        columns = [
-            column
-            for column in columns
-            if not is_text(first.cells[column]) and not _NOT_FEATURES.fullmatch(headings[column].lower())
-        ]
-        if len(columns) == width and (
-            unused := [headings[c] for c in headings.keys() - columns if headings[c]]
-        ):
-            log.info("%s: left out the columns %.200s", table.path, ", ".join(unused))
+        columns = [column for column in columns if _is_feature(column, header, rows)]
+        if len(columns) == width:
+            numbers = ", ".join(str(column + 1) for column in sorted({*range(len(first.cells))} - {*columns}))
+            log.info("%s: left out column %.200s, which holds no input", table.path, numbers)
     if len(columns) != width:
         raise InputError(
             f"{table.path}:{first.line}: the model takes {width} numbers, and this row has "
@@ -137,18 +134,27 @@ def _columns_in_order(table: _Table, top: Sequence[_Row], widths: Mapping[str, i
     return header, {name: columns}
 
 
+def _is_feature(column: int, header: _Row | None, rows: Sequence[_Row]) -> bool:
+    if header and column < len(header.cells) and _NOT_FEATURES.fullmatch(header.cells[column].lower()):
+        return False
+    return any(is_number(row.cell(column)) for row in rows)
+
+
 def _header(top: Sequence[_Row], width: int) -> _Row | None:
     """The last row of words above the first whole sample."""
     header = None
     for row in top:
         if row.cells == ["", *map(str, range(width))]:  # pandas numbers the columns that have no name.
             return row
-        numbers = sum(map(is_number, row.cells))
-        if numbers >= width:
+        if sum(map(is_number, row.cells)) >= width:
             break
-        if not numbers and any(map(is_text, row.cells)):
+        if _is_words(row):
             header = row
     return header
+
+
+def _is_words(row: _Row) -> bool:
+    return any(map(is_text, row.cells)) and not any(map(is_number, row.cells))
 
 
 def _numbers(table: _Table, header: _Row | None, columns: Sequence[int]) -> Tensor:

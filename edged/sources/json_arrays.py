@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,14 @@ MAX_JSON_BYTES = 16 * 1024 * 1024
 
 _ENVELOPES = ("instances", "inputs")
 _NOT_SPACE = re.compile(r"\S")
-# Strings are matched only so that they are kept as they are.
-_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|(?://|#).*|/\*(?s:.*?)(?:\*/|\Z)')
-_TRAILING_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*+[\]}])')
+# Proper strings are matched only so that they are kept as they are.
+_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
+_REPAIRS = (
+    (re.compile(_STRING + r"|(?://|#|```).*|/\*(?s:.*?)(?:\*/|\Z)"), " "),
+    (re.compile(_STRING + r"|,(?=\s*+[\]}])|[\u00a0\ufeff]"), " "),
+    (re.compile(_STRING + "|[“”„‘’']"), '"'),
+    (re.compile(_STRING + "|−"), "-"),
+)
 
 
 def read_json(path: Path, names: Collection[str]) -> list[tuple[str, Tensors]]:
@@ -61,10 +67,13 @@ def _documents(path: Path) -> Iterator[tuple[str, Any]]:
 
 def _as_strict_json(text: str) -> str:
     """Undoes what word processors and hand editing add. Line numbers stay as they were."""
-    text = re.sub("[“”„‘’']", '"', text).replace("\u00a0", " ").replace("\ufeff", " ").replace("−", "-")
-    for extra in (_COMMENT, _TRAILING_COMMA):
-        text = extra.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
+    for pattern, repair in _REPAIRS:
+        text = pattern.sub(partial(_repaired, repair), text)
     return text
+
+
+def _repaired(repair: str, match: re.Match[str]) -> str:
+    return match[1] or repair + "\n" * match[0].count("\n")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

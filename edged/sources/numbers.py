@@ -18,6 +18,7 @@ _TIDY = str.maketrans(
         "\ufeff": None,
     }
 )
+_TIDY |= {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # Full-width ASCII.
 _WORDS = {"true": 1, "false": 0}
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "-inf", "infinity", "-infinity"}
 

@@ -1,0 +1,107 @@
+"""A flag for each key of a model in the configuration, and opening the model that they describe."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from pydantic import ValidationError
+
+from edged.cli.logs import setup_logging
+from edged.config.document import Mistake, parse
+from edged.config.loader import explain
+from edged.config.model import ModelConfig
+from edged.inference.workers import Workers
+from edged.pipeline.model import Model
+
+MAX_BATCH = 1024
+
+log = logging.getLogger(__name__)
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+ANY_PATH = click.Path(path_type=Path, readable=False)  # Its reader says what is wrong with it.
+
+_FLAGS = {
+    "labels": ("FILE|A,B", "A label file, or the names themselves."),
+    "decoder": ("NAME", "ssd, yolo, fomo, classify, segment, pose, image, raw or file.py:Class."),
+    "delegate": ("NAME", "cpu, edgetpu, edgetpu:usb:1, flex, x.so or '{library: x.so, options: {a: b}}'."),
+    "fallback": ("FILE", "A CPU model to run while the accelerator is away."),
+    "python": ("FILE", "The interpreter of another environment to run the model in."),
+    "threads": ("N", "Threads for one inference."),
+    "fit": ("HOW", "stretch, letterbox or crop."),
+    "normalize": ("MEAN,STD", "For 0..255 pixels: 127.5,127.5 or '{mean: [r, g, b], std: [r, g, b]}'."),
+    "channels": ("ORDER", "rgb or bgr."),
+}
+
+
+def model_options(command: Command) -> Command:
+    for key, (metavar, text) in reversed(_FLAGS.items()):
+        command = click.option(f"--{key}", metavar=metavar, help=text)(command)
+    return command
+
+
+def _not_nan(_context: click.Context, _option: click.Parameter, value: float) -> float:
+    if value != value:  # FloatRange lets it through.
+        raise click.BadParameter("give a number")
+    return value
+
+
+def number_option(name: str, default: float, least: float, most: float, text: str) -> Callable[[Any], Any]:
+    kind = click.FloatRange(least, most)
+    return click.option(
+        name, type=kind, default=default, metavar="X", callback=_not_nan, show_default=True, help=text
+    )
+
+
+threshold_option = number_option("--threshold", 0.5, 0, 1, "The least score of a detection or pose.")
+batch_option = click.option(
+    "--batch",
+    type=click.IntRange(1, MAX_BATCH),
+    default=1,
+    metavar="N",
+    help="Samples in each inference, where the model allows it.",
+)
+
+
+def model_config(path: Path, flags: Mapping[str, str | None]) -> ModelConfig:
+    given = {key: _value(key, text) for key, text in flags.items() if text is not None}
+    try:
+        return ModelConfig.model_validate({"path": path, **given})
+    except ValidationError as error:
+        keys, message = explain(error)[0]
+        inner = "".join(f"{key}: " for key in keys[1:] if isinstance(key, str))
+        raise click.BadParameter(inner + message, param_hint=f"--{keys[0]}") from None
+
+
+def _value(key: str, text: str) -> Any:
+    """What the configuration file would hold."""
+    if key in ("labels", "delegate", "normalize") and text.startswith(("{", "[")):
+        try:
+            return parse(f"{key}: {text}").data[key]
+        except Mistake as mistake:
+            raise click.BadParameter(mistake.message, param_hint=f"--{key}") from None
+    if key == "labels" and "," in text and not text.lower().endswith((".txt", ".csv", ".json", ".yaml")):
+        return [name.strip() for name in text.split(",")]
+    if key == "delegate" and ".so" in text:
+        return {"library": text}
+    if key == "normalize" and text.lower() != "auto":
+        if text.count(",") != 1:
+            raise click.BadParameter("give MEAN,STD, as in 127.5,127.5", param_hint="--normalize")
+        return dict(zip(("mean", "std"), text.split(","), strict=True))
+    return text
+
+
+@contextmanager
+def opened(*configs: ModelConfig) -> Iterator[list[Model]]:
+    """The models, loaded. They share their workers, since an Edge TPU serves one process."""
+    setup_logging()
+    with Workers() as workers:
+        models = [Model(config.path.stem, config, workers) for config in configs]
+        for model in models:
+            model.wait_ready()
+            if model.problem:  # Its fallback runs in its place.
+                log.warning("%s", model.problem)
+        yield models

@@ -1,0 +1,113 @@
+"""How far two sets of outputs for the same samples lie apart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import dist
+
+import numpy as np
+
+from edged.core.geometry import iou
+from edged.core.model import Tensor, Tensors
+from edged.core.payloads import Json, rounded
+from edged.core.prediction import Detection, Prediction
+
+SAME_BOX_IOU = 0.5
+SAME_KEYPOINT_DISTANCE = 0.05
+GRID = 128  # Masks of any size are compared at this many points each way.
+
+Pairs = list[tuple[Tensor, Tensor]]
+
+
+@dataclass
+class Comparison:
+    samples: int = 0
+    _agreed: float = 0.0
+    _values: int = 0
+    _error_sum: float = 0.0
+    _max_error: float = 0.0
+
+    def add(self, agreement: float, pairs: Pairs) -> None:
+        self.samples += 1
+        self._agreed += agreement
+        for errors in (_errors(*pair) for pair in pairs):
+            self._values += errors.size
+            self._error_sum += float(errors.sum())
+            self._max_error = max(self._max_error, float(errors.max(initial=0)))
+
+    def summary(self) -> Json:
+        return {
+            "samples": self.samples,
+            "agreement": rounded(self._agreed / self.samples) if self.samples else None,
+            "max_abs_error": rounded(self._max_error, 9) if self._values else None,
+            "mean_abs_error": rounded(self._error_sum / self._values, 9) if self._values else None,
+        }
+
+
+def paired(a: Tensors, b: Tensors) -> Pairs:
+    """By name, or else in order. Empty when the outputs are not numbers of the same shapes."""
+    others = [b[name] for name in a] if a.keys() == b.keys() else list(b.values())
+    numeric = all(tensor.dtype.kind in "biuf" for tensor in (*a.values(), *others))
+    pairs = [(one.squeeze(), other.squeeze()) for one, other in zip(a.values(), others, strict=False)]
+    return pairs if numeric and len(a) == len(b) and all(x.shape == y.shape for x, y in pairs) else []
+
+
+def agreement(a: Prediction, b: Prediction, pairs: Pairs, tolerance: float, by_label: bool) -> float:
+    """0..1, in the terms of the task. Classes are matched by number unless both models name them."""
+    match a.task:
+        case "classify":
+            tops = ([top.label if by_label else top.class_id for top in each.classes[:1]] for each in (a, b))
+            return float(next(tops) == next(tops))
+        case "detect":
+            return _boxes_matched(a.detections, b.detections, by_label)
+        case "pose":
+            return _keypoints_matched(a.detections, b.detections)
+        case "segment" if a.mask is not None and b.mask is not None:
+            return float(np.mean(_on_grid(a.mask) == _on_grid(b.mask)))
+        case _:
+            return within(pairs, tolerance)
+
+
+def within(pairs: Pairs, tolerance: float) -> float:
+    return float(bool(pairs) and all((_errors(*pair) <= tolerance).all() for pair in pairs))
+
+
+def same_top_class(pairs: Pairs) -> float:
+    """A single score is a sigmoid's, which chooses between two classes."""
+    return float(all((a > 0.5) == (b > 0.5) if a.size == 1 else a.argmax() == b.argmax() for a, b in pairs))
+
+
+def _errors(a: Tensor, b: Tensor) -> Tensor:
+    """A NaN on one side only is infinitely wrong."""
+    with np.errstate(invalid="ignore"):
+        errors = np.nan_to_num(np.abs(a.astype(np.float64) - b), nan=np.inf, posinf=np.inf)
+    return np.where((a == b) | ((a != a) & (b != b)), 0.0, errors)
+
+
+def _boxes_matched(a: Sequence[Detection], b: Sequence[Detection], by_label: bool) -> float:
+    unmatched = list(b)
+    for one in a:
+        alike = [
+            other
+            for other in unmatched
+            if (other.label == one.label if by_label else other.class_id == one.class_id)
+        ]
+        overlaps = [iou(one.box, other.box) for other in alike]
+        if overlaps and max(overlaps) >= SAME_BOX_IOU:
+            unmatched.remove(alike[int(np.argmax(overlaps))])
+    return 2 * (len(b) - len(unmatched)) / (len(a) + len(b)) if a or b else 1.0
+
+
+def _keypoints_matched(a: Sequence[Detection], b: Sequence[Detection]) -> float:
+    matched = 0.0
+    for one, other in zip(a, b, strict=False):
+        ours, theirs = one.keypoints or {}, other.keypoints or {}
+        near = sum(
+            dist(ours[name][:2], theirs[name][:2]) <= SAME_KEYPOINT_DISTANCE for name in ours.keys() & theirs
+        )
+        matched += near / max(len(ours), 1)
+    return matched / max(len(a), len(b)) if a or b else 1.0
+
+
+def _on_grid(mask: Tensor) -> Tensor:
+    rows, columns = (((np.arange(GRID) + 0.5) * length / GRID).astype(int) for length in mask.shape)
+    return np.asarray(mask[np.ix_(rows, columns)])

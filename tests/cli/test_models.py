@@ -1,0 +1,129 @@
+import csv
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from click.testing import CliRunner
+
+from edged.cli.main import edged
+from edged.inference import catalog, download
+from edged.inference.download import Download
+from tests.support import needs
+from tests.support.process import free_port
+
+MODEL, LABELS = b"weights" * 20_000, b"cat\ndog\n"
+
+
+class Mirror(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        status, headers, body = self.server.answers.get(self.path, (404, {}, b""))
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def mirror(monkeypatch, tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
+        server.asked = []
+        server.answers = {
+            "/pets.tflite": (302, {"Location": "/raw"}, b""),
+            "/raw": (200, {"Content-Length": len(MODEL)}, MODEL),
+            "/pets.txt": (200, {}, LABELS),
+        }
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        monkeypatch.setenv("EDGED_MODELS_MIRROR", f"http://127.0.0.1:{server.server_port}/")
+        monkeypatch.setenv("no_proxy", "*")
+        monkeypatch.chdir(tmp_path)
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def pets(monkeypatch):
+    model, labels = (hashlib.sha256(data).hexdigest() for data in (MODEL, LABELS))
+    entry = catalog.Entry("classify", "Pets", Download("pets.tflite", model), Download("pets.txt", labels))
+    monkeypatch.setitem(catalog.CATALOG, "pets", entry)
+
+
+def run(*arguments):
+    return CliRunner().invoke(edged, list(map(str, arguments)), catch_exceptions=False)
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_listing_downloads_nothing(mirror):
+    entries = [json.loads(line) for line in run("models", "list", "--json").stdout.splitlines()]
+    table = run("models", "list").stdout
+    assert len(entries) >= 4
+    assert all(entry["name"] in table and entry["url"].startswith("https://") for entry in entries)
+    assert not mirror.asked
+
+
+def test_a_model_comes_with_its_labels_and_only_once(pets, mirror, tmp_path):
+    assert run("models", "pull", "pets").stdout == "pets/pets.tflite\n"
+    assert files(tmp_path) == {"pets.tflite": MODEL, "labels.txt": LABELS}
+    mirror.asked.clear()
+    assert json.loads(run("models", "pull", "Pets", "--json").stdout)["labels"] == "pets/labels.txt"
+    assert not mirror.asked
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        ((200, {}, b"<html>Please log in"), "SHA-256 differs"),
+        ((200, {"Content-Length": len(MODEL)}, MODEL[:1000]), "ended after 1,000 of 140,000 bytes"),
+        ((200, {"Content-Length": 10**12}, b"x"), "past the limit"),
+        ((200, {}, MODEL + b"x" * 10_001), "past the limit"),
+        ((404, {}, b""), "Not Found"),
+        ((302, {"Location": "/raw"}, b""), "infinite loop"),
+    ],
+    ids=range(6),
+)
+def test_a_wrong_answer_leaves_no_model(pets, mirror, tmp_path, monkeypatch, answer, message):
+    monkeypatch.setattr(download, "MAX_DOWNLOAD_BYTES", 150_000)
+    mirror.answers["/raw"] = answer
+    result = run("models", "pull", "pets")
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert message in result.stderr
+    assert files(tmp_path) == {"labels.txt": LABELS}
+
+
+def test_a_file_that_the_user_changed_is_kept(pets, tmp_path):
+    run("models", "pull", "pets")
+    (tmp_path / "pets/pets.tflite").write_bytes(b"retrained")
+    assert "is not the catalog's file" in run("models", "pull", "pets").stderr
+    assert files(tmp_path)["pets.tflite"] == b"retrained"
+
+
+def test_mistakes_are_named(pets, tmp_path):
+    assert "did you mean movenet?" in run("models", "pull", "movnet").stderr
+    assert "refused" in run("models", "pull", "pets", "--mirror", f"http://127.0.0.1:{free_port()}").stderr
+    with_login = run("models", "pull", "pets", "--mirror", "http://me:hunter2@127.0.0.1:1")
+    assert "no login" in with_login.stderr
+    assert "hunter2" not in with_login.output
+    (tmp_path / "pets").touch()
+    assert "cannot write" in run("models", "pull", "pets").stderr
+
+
+@pytest.mark.parametrize("name", [name for name in catalog.CATALOG if not name.startswith("mobiledet")])
+def test_an_entry_is_the_publishers_file_and_needs_no_setting(name, mirror):
+    with needs.shared("data/sources.tsv").open() as table:
+        for row in csv.DictReader(table, delimiter="\t"):
+            if row["licence"] == "Apache-2.0":
+                content = needs.shared(f"data/{row['file']}").read_bytes()
+                mirror.answers[f"/{row['repository']}/raw/{row['commit']}/{row['path']}"] = (200, {}, content)
+    path = run("models", "pull", name).stdout.strip()
+    described = json.loads(run("inspect", path, "--json").stdout)
+    assert described["task"] == catalog.CATALOG[name].task
+    assert described["labels"] >= 21 or described["task"] == "pose"
