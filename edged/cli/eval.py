@@ -36,7 +36,8 @@ def command(model_path: Path, dataset_path: Path, as_json: bool, batch: int, **f
             )
         dataset = read_dataset(dataset_path, model, failures.report)
         for done, (truth, prediction) in enumerate(predict_all(model, dataset.samples, batch, 0.0), 1):
-            confusion.add(truth, prediction.classes[0].label if prediction.classes else "")
+            predicted = prediction.classes[0].label if prediction.classes else ""
+            confusion.add(dataset.names.get(truth, truth), dataset.names.get(predicted, predicted))
             show(done + failures.count, dataset.count)
     summary = {"model": model.name, **confusion.summary(), "failed": failures.count}
     if as_json:

@@ -3,7 +3,7 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 class Dataset:
     samples: Iterator[tuple[str, Sample]]
     count: int | None
+    names: Mapping[str, str]  # What the data set calls the classes that the model only numbers.
 
 
 def read_dataset(path: Path, model: Model, on_error: OnError) -> Dataset:
@@ -40,7 +41,8 @@ def read_dataset(path: Path, model: Model, on_error: OnError) -> Dataset:
         for folder in folders
         for _, sample in read_inputs([folder], model, on_error)
     )
-    return Dataset(samples, count_samples(folders, model))
+    names = {} if model.labels else {label: name for name, label in labels.items()}
+    return Dataset(samples, count_samples(folders, model), names)
 
 
 def _from_arrays(path: Path, model: Model) -> Dataset:
@@ -58,7 +60,7 @@ def _from_arrays(path: Path, model: Model) -> Dataset:
         raise InputError(
             f"{path} has {len(samples)} samples in x and {len(truths)} in y; give each its class"
         )
-    return Dataset(zip(truths, checked(samples, model, str(path)), strict=True), len(truths))
+    return Dataset(zip(truths, checked(samples, model, str(path)), strict=True), len(truths), {})
 
 
 def _true_labels(y: Tensor, model: Model, path: Path) -> list[str]:

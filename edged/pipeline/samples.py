@@ -45,7 +45,7 @@ def _out_of_range(sample: Tensors, model: Model) -> str | None:
     for tensor in model.info.inputs:
         if picture := model.recipe.picture:
             mean, std = np.array(picture.normalization.mean), np.array(picture.normalization.std)
-            ends, fix = np.append(-mean / std, (255 - mean) / std), "give pixels as whole numbers"
+            ends, fix = np.append((0 - mean) / std, (255 - mean) / std), "give pixels as whole numbers"
         elif tensor.scale and np.dtype(tensor.dtype).kind in "iu":
             stored = np.iinfo(tensor.dtype)
             ends = (np.array([stored.min, stored.max]) - tensor.zero_point) * tensor.scale

@@ -5,12 +5,11 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from click.testing import CliRunner
 
-from edged.cli.main import edged
 from edged.inference import catalog, download
 from edged.inference.download import Download
 from tests.support import needs
+from tests.support.commands import run
 from tests.support.process import free_port
 
 MODEL, LABELS = b"weights" * 20_000, b"cat\ndog\n"
@@ -52,10 +51,6 @@ def pets(monkeypatch):
     model, labels = (hashlib.sha256(data).hexdigest() for data in (MODEL, LABELS))
     entry = catalog.Entry("classify", "Pets", Download("pets.tflite", model), Download("pets.txt", labels))
     monkeypatch.setitem(catalog.CATALOG, "pets", entry)
-
-
-def run(*arguments):
-    return CliRunner().invoke(edged, list(map(str, arguments)), catch_exceptions=False)
 
 
 def files(folder):
