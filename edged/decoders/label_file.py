@@ -42,7 +42,8 @@ def parse_labels(text: str, origin: str) -> LabelList:
         return _checked(origin, [_by_number(_label_map(text), origin)])
     if (document := parse_document(text, origin)) is not None:
         return labels_from(document, origin)
-    lines = [line.strip() for line in text.strip().split("\n", 2 * MAX_LABELS)]
+    # A spreadsheet leaves separators at the ends of rows, and in empty ones.
+    lines = [line.strip().rstrip(",; \t") for line in text.strip().split("\n", 2 * MAX_LABELS)]
     return _checked(origin, _readings([line for line in lines if not line.startswith("# ")], origin))
 
 
@@ -64,14 +65,14 @@ def parse_document(text: str, origin: str) -> object | None:
     """The value of JSON, of a Python literal, or of YAML with `names`. None for other text."""
     text = text.strip()
     is_yaml = re.search(r"^names:", text, re.MULTILINE)
-    if not is_yaml and not (text[:1] + text[-1:] in ("{}", "[]") and re.match(r""".\s*["'0-9\]}]""", text)):
+    if not is_yaml and not re.match(r"""[\[{]\s*(["'“‘]|[0-9]+\s*[:,]|[\]}]$)""", text):
         return None
     if len(text) > MAX_STRUCTURED_CHARACTERS:
         raise TooLarge(
-            f"{origin} is past the limit of {MAX_STRUCTURED_CHARACTERS // 1024} KiB for labels in JSON or YAML; "
+            f"{origin} is past the limit of {MAX_STRUCTURED_CHARACTERS // 1024} KiB for JSON or YAML; "
             "write one label on each line"
         )
-    for parse in (_yaml,) if is_yaml else (json.loads, _python_literal):
+    for parse in (_yaml,) if is_yaml else (json.loads, _python_literal, _with_curly_quotes):
         try:
             return parse(text)
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, yaml.YAMLError):
@@ -88,6 +89,10 @@ def _yaml(text: str) -> object:
 def _python_literal(text: str) -> object:
     with warnings.catch_warnings(action="ignore"):
         return ast.literal_eval(text)
+
+
+def _with_curly_quotes(text: str) -> object:
+    return _python_literal(text.translate(str.maketrans("“”‘’", "\"\"''")))
 
 
 def _label_map(text: str) -> Iterable[tuple[str, str]]:
@@ -109,7 +114,7 @@ def _readings(lines: list[str], origin: str) -> Iterable[Names]:
         yield tuple(map(_name, lines))
         yield tuple(map(_name, lines[: lines.index("")]))  # What follows is a remark.
     if len(filled) == 1:
-        yield tuple(map(_name, re.split(r"[,;\t]", filled[0].rstrip(",;"), maxsplit=MAX_LABELS)))
+        yield tuple(map(_name, re.split(r"[,;\t]", filled[0], maxsplit=MAX_LABELS)))
 
 
 def _numbered(lines: list[str]) -> list[tuple[str, str]]:
@@ -117,10 +122,11 @@ def _numbered(lines: list[str]) -> list[tuple[str, str]]:
     pairs = [(match[1], match[2]) for line in lines if (match := _NUMBERED.fullmatch(line))]
     if not pairs or len(pairs) < len(lines):
         return []
-    lowest = min(int(number) for number, _ in pairs)
+    numbers = [int(number) for number, _ in pairs]
+    lowest, highest = min(numbers), max(numbers)
     distinct = all(len(set(column)) > len(pairs) * 0.8 for column in zip(*pairs, strict=True))
     marked = all(re.match(r"[0-9]+:\s", line) for line in lines)
-    return pairs if lowest == 0 or marked or (lowest == 1 and distinct) else []
+    return pairs if lowest == 0 or marked or (lowest == 1 and distinct and highest * 0.8 < len(pairs)) else []
 
 
 def _by_number(pairs: Iterable[tuple[str, str]], origin: str) -> Names:

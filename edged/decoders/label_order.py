@@ -18,6 +18,7 @@ class Classes:
 
     counts: tuple[int, ...] = ()  # Each number of classes that it may have. Empty when unknown.
     background: bool | None = None  # Whether class 0 is the background. None when it may be.
+    coco_count: int | None = None  # How the family counts COCO's classes, for when `counts` is empty.
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,12 @@ class Alignment:
 
 
 def align(labels: LabelList, classes: Classes) -> Alignment:
+    objects = [name for name in _without_background(labels.readings[0]) if name]
+    is_coco = len(objects) == len(_COCO_NUMBERS) and objects[0].casefold() == "person"
+    counts = classes.counts or ((classes.coco_count,) if is_coco else ())
     for reading in labels.readings:
         for names in _arrangements(reading, classes):
-            if len(names) in classes.counts:
+            if len(names) in counts:
                 return Alignment(names, fits=True)
     names = labels.readings[0]
     if classes.background is False:

@@ -30,14 +30,14 @@ def choose_scaling(info: ModelInfo, picture: PictureInput, usual: Scaling) -> Ch
     if tensor.dtype in ("uint8", "int8") and not is_quantized(tensor):
         offset = 128.0 if tensor.dtype == "int8" else 0.0
         return Choice(Scaling((offset,), (1.0,)), f"the input is plain {tensor.dtype}")
-    if is_quantized(tensor) and (plain := _plain_range(tensor)):
+    if is_quantized(tensor) and tensor.dtype != "int16" and (plain := _plain_range(tensor)):
         return Choice(_whole_range(tensor), f"the input's quantization spans {_NAMES[plain]}")
     if stated := _from_metadata(tensor, gray):
         return Choice(stated, "the model's metadata says so")
     if tensor.dtype.startswith(("int", "uint")) and not is_quantized(tensor):
         return Choice(PIXELS, f"the input is plain {tensor.dtype}")
     if is_quantized(quantized):
-        return _from_calibration(quantized, gray)
+        return _from_calibration(quantized, gray, usual)
     if first and first.name in ("MUL", "DIV") and usual != UNIT:
         return Choice(PIXELS, "the graph starts by scaling its input, so it is given 0..255", guessed=True)
     return Choice(usual, f"the input is float with no metadata, so it is given {_NAMES[usual]}", guessed=True)
@@ -51,16 +51,16 @@ def _from_metadata(tensor: TensorInfo, gray: bool) -> Scaling | None:
     return None
 
 
-def _from_calibration(tensor: TensorInfo, gray: bool) -> Choice:
+def _from_calibration(tensor: TensorInfo, gray: bool, usual: Scaling) -> Choice:
     """The range is that of the pictures it was calibrated on, which need not reach black and white."""
     low, high = real_range(tensor)
     spans = f"the input's quantization spans {low:.3g}..{high:.3g}"
     known = [PIXELS, UNIT, SIGNED] if gray else [PIXELS, UNIT, SIGNED, IMAGENET]
     if tensor.dtype == "int16":  # Always symmetric, so the low end says nothing.
-        return Choice(PIXELS if high > 16 else UNIT, spans, guessed=True)
+        return Choice(PIXELS if high > 16 else UNIT if usual == PIXELS else usual, spans, guessed=True)
     nearest = min(known, key=lambda scaling: _distance(tensor, scaling))
     if (distance := _distance(tensor, nearest)) < 0.3:
-        return Choice(nearest, f"{spans}, which suits {_NAMES[nearest]}", guessed=distance > 0.05)
+        return Choice(nearest, f"{spans}, so it is given {_NAMES[nearest]}", guessed=distance > 0.05)
     return Choice(_whole_range(tensor), f"{spans}, and black to white is spread over that", guessed=True)
 
 

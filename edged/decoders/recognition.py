@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from edged.config.model import ModelConfig
-from edged.core.errors import ModelError
+from edged.core.errors import InputError, ModelError
 from edged.core.model import ModelInfo
 from edged.core.picture_input import PictureInput, Scaling
 from edged.core.prediction import Task
@@ -62,14 +62,23 @@ def recognise(info: ModelInfo, config: ModelConfig) -> Recipe:
     export = ultralytics_export(info)
     own = configured_labels(config) or packed_labels(info, export)
     picture = find_picture_input(info, bgr=config.channels == "bgr")
-    evidence = Evidence(info, picture, own or neighbouring_labels(info), export)
     notes = _Notes()
+    evidence = Evidence(info, picture, own or _labels_beside(info, notes), export)
     decoder = _recognised(evidence, notes) if config.decoder == "auto" else _forced(evidence, config, notes)
     if picture:
         picture = _with_fit(picture, config, decoder, notes)
         picture = replace(picture, normalization=_scaling(info, picture, config, decoder, notes))
     labels = _names(evidence.labels, decoder, notes, may_be_anothers=own is None)
     return Recipe(decoder, labels, picture, tuple(notes.reasons), tuple(notes.guesses))
+
+
+def _labels_beside(info: ModelInfo, notes: _Notes) -> LabelList | None:
+    """Nobody asked for this file, so a fault in it does not stop the model."""
+    try:
+        return neighbouring_labels(info)
+    except InputError as error:
+        notes.guesses.append(f"{error}. It is not used; mend it, or set `labels`")
+        return None
 
 
 def _recognised(evidence: Evidence, notes: _Notes) -> Decoder:

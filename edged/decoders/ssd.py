@@ -4,11 +4,11 @@ from math import prod
 
 import numpy as np
 
-from edged.core.model import DETECTION_OP, Tensor, TensorInfo, Tensors
+from edged.core.model import DETECTION_OP, ModelInfo, Tensor, TensorInfo, Tensors
 from edged.core.prediction import Prediction
 from edged.core.quantization import dequantize
 from edged.decoders.decoder import Context, Decoder, Evidence, Misfit, as_fractions
-from edged.decoders.graph import input_shapes, origin
+from edged.decoders.graph import activation, input_shapes, origin
 from edged.decoders.label_order import Classes
 from edged.decoders.normalization import SIGNED
 
@@ -19,7 +19,8 @@ class Ssd(Decoder):
     name = "ssd"
     task = "detect"
     usual_scaling = SIGNED
-    classes = Classes(background=False)
+    classes = Classes(background=False, coco_count=90)
+    _first_class = 0
 
     def __init__(self, evidence: Evidence) -> None:
         if len(evidence.info.outputs) != 4:
@@ -53,9 +54,18 @@ class Ssd(Decoder):
         # Where the values leave it open: TensorFlow 1 lists boxes first, and 2 lists scores first.
         self._outputs = [*boxes, *(lists if outputs[0] in boxes else reversed(lists)), *counts]
         self.reason = "its outputs are shaped as boxes, classes, scores and a count"
-        if evidence.info.flex_ops or any("NON_MAX" in operator.name for operator in evidence.info.operators):
-            self.doubt = "it selects boxes in its own way, so their corners and its first class are unknown"
-        self.guess = "boxes are taken as top, left, bottom, right, and classes as counting from 0"
+        self._find_first_class(evidence.info, lists)
+        self.guess = (
+            f"boxes are taken as top, left, bottom, right, and classes to count from {self._first_class}"
+        )
+
+    def _find_first_class(self, info: ModelInfo, lists: list[TensorInfo]) -> None:
+        """TensorFlow's detectors that select boxes in their own graph end by adding 1 to the classes."""
+        if info.flex_ops or any(each.name.startswith(("NON_MAX", "WHILE")) for each in info.operators):
+            if [activation(info, tensor) for tensor in lists].count("ADD") == 1:
+                self._first_class = 1
+            else:
+                self.doubt = "it selects boxes in its own way, so the order of their corners is unknown"
 
     def decode(self, outputs: Tensors, context: Context) -> Prediction:
         boxes, classes, scores, count = (_first(outputs, tensor) for tensor in self._outputs)
@@ -65,7 +75,7 @@ class Ssd(Decoder):
             boxes = as_fractions(boxes, *self._size)
             if _unlike_classes(classes) > _unlike_classes(scores):
                 classes, scores = scores, classes
-        return context.detections(boxes, scores, classes)
+        return context.detections(boxes, scores, classes - self._first_class)
 
 
 def _first(outputs: Tensors, tensor: TensorInfo) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from edged.core.model import TensorInfo
 from edged.decoders.decoder import Evidence, Misfit
-from edged.decoders.graph import input_shapes, origin
+from edged.decoders.graph import activation, input_shapes, origin
 from edged.decoders.label_order import Classes
 
 NEEDED = "one output of [1, 4 + classes, N], [1, N, 5 + classes] or [1, N, 6]"
@@ -26,13 +26,15 @@ class Head:
     @property
     def classes(self) -> Classes:
         counts = {"YOLOv5": (self.features - 5,), "YOLOv8": (self.features - 4,)}
-        return Classes(counts.get(self.kind, ()), background=False)
+        return Classes(counts.get(self.kind, ()), background=False, coco_count=80)
 
 
 def find_head(evidence: Evidence, output: TensorInfo) -> Head:
     if len(output.shape) != 3 or max(output.shape[1:]) < 5:
         raise Misfit(NEEDED)
     head = _layout(evidence, output)
+    if activation(evidence.info, output) in ("SOFTMAX", "LOG_SOFTMAX"):
+        return replace(head, doubt="it ends in a softmax, which no box comes out of")
     task = evidence.export.get("task", "detect")
     return head if task == "detect" else replace(head, doubt=f"it was exported for the task {task!r}")
 
@@ -50,7 +52,7 @@ def _layout(evidence: Evidence, output: TensorInfo) -> Head:
         return Head("YOLO with NMS inside", 6, features_first=False, doubt=few)
 
     on_grid = [count for count in (columns, rows) if {count, count / 3} & cells]
-    features_first = (on_grid[0] if on_grid else max(rows, columns)) == columns
+    features_first = max(on_grid or (rows, columns)) == columns
     features, boxes = (rows, columns) if features_first else (columns, rows)
     if features < 5:
         raise Misfit(NEEDED)

@@ -49,10 +49,10 @@ def resize(plane: Pixels, size: Size) -> Pixels:
     """
     while (now := (plane.shape[1], plane.shape[0])) != size:
         step = (max(size[0], (now[0] + 1) // 2), max(size[1], (now[1] + 1) // 2))
-        # Halving an odd length drifts from between two pixels to right on one, which would skip its neighbours.
+        # Along an odd length the samples drift until they sit on one pixel and skip its neighbours.
         taps = [3 if now[axis] % 2 and step[axis] != size[axis] else 1 for axis in (0, 1)]
         if 3 in taps:
-            plane = cast(Pixels, cv2.GaussianBlur(plane, taps, 0))
+            plane = cast(Pixels, cv2.GaussianBlur(plane, taps, 0, borderType=cv2.BORDER_REPLICATE))
         plane = cast(Pixels, cv2.resize(plane, step, interpolation=cv2.INTER_LINEAR))
     return plane
 

@@ -40,7 +40,12 @@ class Model:
             info = read_model(config.fallback)
             self.recipe, recipe = _matched(config, self.recipe, recognise(info, on_cpu))
             self._fallback = Engine(info, recipe, workers.open(info, on_cpu))
-        self._first = Engine(self.info, self.recipe, workers.open(self.info, config))
+        try:
+            self._first = Engine(self.info, self.recipe, workers.open(self.info, config))
+        except ModelError:
+            if self._fallback:
+                self._fallback.runner.close()
+            raise
         self._engines = [self._first, *([self._fallback] if self._fallback else [])]
 
         self.task = self.recipe.task
