@@ -22,7 +22,17 @@ log = logging.getLogger(__name__)
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-ANY_PATH = click.Path(path_type=Path, readable=False)  # Its reader says what is wrong with it.
+
+class _AnyPath(click.Path):
+    """Its reader says what is wrong with it. An address is not repeated, since it may hold a password."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        if "://" in str(value):
+            self.fail("name a file, not an address; `edged run` reads cameras", param, ctx)
+        return Path(value)
+
+
+ANY_PATH = _AnyPath()
 
 _FLAGS = {
     "labels": ("FILE|A,B", "A label file, or the names themselves."),

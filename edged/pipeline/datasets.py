@@ -47,7 +47,7 @@ def read_dataset(path: Path, model: Model, on_error: OnError) -> Dataset:
 
 def _from_arrays(path: Path, model: Model) -> Dataset:
     if path.suffix.lower() != ".npz":
-        raise InputError(f"{path} is neither a folder of class folders nor an .npz of x and y")
+        raise InputError(f"{path}: no such folder; give a folder of class folders, or an .npz of x and y")
     # Keras keeps its data sets as x_train, y_train, x_test and y_test.
     arrays = {
         re.sub(r"(?i)^([xy])(_test)?$", lambda m: m[1].lower(), k): v for k, v in read_numpy(path).items()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edged.core.errors import InputError
+from edged.core.errors import InputError, TooLarge
 from edged.core.model import Tensor, Tensors
 from edged.core.text import read_text
 from edged.sources.numbers import decimal_mark, is_number, is_text, parse_number, tidy
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 MAX_CSV_BYTES = 32 * 1024 * 1024
 MAX_TITLE_ROWS = 50
+MAX_OTHER_COLUMNS = 16_384  # Beside those that the model takes. A whole spreadsheet fits.
 
 # Headings of columns that describe a sample and are no part of it. pandas gives its index none.
 _NOT_FEATURES = re.compile(r"|unnamed: 0|id|index|label|class|target|date|time|timestamp")
@@ -36,8 +37,8 @@ class _Row:
 
 
 class _Table:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, width: int) -> None:
+        self.path, self._most_columns = path, width + MAX_OTHER_COLUMNS
         self._text = read_text(path, MAX_CSV_BYTES)
         if declared := re.match(r'"?sep=(.)"?[^\w\n]*$', self._text, re.IGNORECASE | re.MULTILINE):
             self._text = self._text[declared.end() :]
@@ -60,6 +61,11 @@ class _Table:
         try:
             reader = csv.reader(self._lines(), delimiter=self._separator, skipinitialspace=True)
             for record in reader:
+                if len(record) > self._most_columns:
+                    raise TooLarge(
+                        f"{self.path}:{reader.line_num}: this row is past the limit of "
+                        f"{self._most_columns:,} columns; give each sample its own row"
+                    )
                 cells = [tidy(cell) for cell in record]
                 while cells and not cells[-1]:
                     cells.pop()
@@ -75,7 +81,7 @@ class _Table:
 
 def read_csv(path: Path, widths: Mapping[str, int]) -> Tensors:
     """For each input, which takes `widths[name]` numbers, an array with a row for each sample."""
-    table = _Table(path)
+    table = _Table(path, sum(widths.values()))
     top = list(islice(table.rows(), MAX_TITLE_ROWS + 1))
     header, columns = _columns_by_name(top, widths, path) or _columns_in_order(table, top, widths)
     wanted = [column for group in columns.values() for column in group]

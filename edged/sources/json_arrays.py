@@ -5,17 +5,19 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from edged.core.errors import InputError
+from edged.core.errors import InputError, TooLarge
 from edged.core.model import Tensor, Tensors
 from edged.core.text import read_text
 from edged.sources.numbers import parse_number, tidy
 
 MAX_JSON_BYTES = 16 * 1024 * 1024
+MAX_JSON_RECORDS = 100_000
 
 _ENVELOPES = ("instances", "inputs")
 _NOT_SPACE = re.compile(r"\S")
@@ -32,11 +34,14 @@ _REPAIRS = (
 def read_json(path: Path, names: Collection[str]) -> list[tuple[str, Tensors]]:
     """Groups of arrays by name, each with where it starts. An array with no name is under ""."""
     wanted = {name.casefold() for name in names}
-    groups = [
-        (where, _arrays(fields, wanted, where))
-        for where, document in _documents(path)
-        for fields in _objects(document, wanted)
-    ]
+    objects = (
+        (where, fields) for where, document in _documents(path) for fields in _objects(document, wanted)
+    )
+    groups = [(where, _arrays(fields, wanted, where)) for where, fields in islice(objects, MAX_JSON_RECORDS)]
+    if next(objects, None):
+        raise TooLarge(
+            f"{path} is past the limit of {MAX_JSON_RECORDS:,} lines or objects; split it, or use .npy"
+        )
     if not groups:
         raise InputError(f"{path} is empty")
     # A line that happens to hold only whole numbers means the same as the other lines.
@@ -99,25 +104,23 @@ def _arrays(fields: dict[str, Any], wanted: set[str], where: str) -> Tensors:
     named = {key: value for key, value in fields.items() if key.strip().casefold() in wanted}
     try:
         return {key: _array(value) for key, value in (named or fields).items()}
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise InputError(f"{where}: {error}") from None
 
 
 def _array(value: Any) -> Tensor:
-    try:
-        array = np.array(value)
-    except ValueError:
-        raise ValueError("the lists differ in length or depth; give every sample the same shape") from None
-    if array.dtype.kind not in "biuf":
-        array = np.array(_numbers(value))
-    if not np.isfinite(array).all():
-        raise ValueError("NaN and Infinity are not numbers that a model can take")
-    return array
+    # As objects first: NumPy would make every item as wide as the longest string.
+    items = np.array(value, dtype=object)
+    numbers = [item if type(item) in (int, float, bool) else _number(item) for item in items.ravel()]
+    array = np.array(numbers)
+    if array.dtype == object or not np.isfinite(array).all():
+        raise ValueError("NaN, Infinity and whole numbers past 64 bits are not numbers that a model can take")
+    return array.reshape(items.shape)
 
 
-def _numbers(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_numbers(item) for item in value]
-    if isinstance(value, dict):
+def _number(item: Any) -> int | float:
+    if isinstance(item, list):
+        raise ValueError("the lists differ in length or depth; give every sample the same shape")
+    if isinstance(item, dict):
         raise ValueError("found an object where numbers belong; give a list, or an object by input name")
-    return parse_number("" if value is None else tidy(str(value)), mark=None)
+    return parse_number(tidy(item or ""), mark=None)

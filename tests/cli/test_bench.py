@@ -1,14 +1,12 @@
 import os
-from dataclasses import replace
 
 import yaml
 
 from edged.config.model import ModelConfig
-from edged.core.model import EDGETPU_OP
-from edged.inference.model_file import read_model
-from edged.pipeline.benchmark import Measurement, recommended, settings
+from edged.pipeline.benchmark import Measurement, recommended
 from tests.support import needs
 from tests.support.commands import run, run_json
+from tests.support.edgetpu import COMPILED, UNCOMPILED, FakeEdgeTpu
 
 GRAY, TABULAR = (needs.ROOT / f"tests/data/made/{name}.tflite" for name in ("gray_rank4", "tabular"))
 
@@ -33,14 +31,13 @@ def test_a_delegate_that_fails_is_reported_and_the_cpu_is_still_measured():
     assert "missing.so" in result.stderr and "delegate: cpu" in result.stdout
 
 
-def test_a_compiled_model_is_set_against_its_fallback():
-    compiled = replace(read_model(GRAY), custom_ops=(EDGETPU_OP,))
-    assert len(list(settings(ModelConfig(path=GRAY), compiled))) == 1
-    tried = settings(ModelConfig(path=GRAY, fallback=TABULAR, threads=1), compiled)
-    assert [(each.path, each.delegate, each.fallback) for each in tried] == [
-        (GRAY, "auto", None),
-        (TABULAR, "cpu", None),
-    ]
+def test_a_compiled_model_is_set_against_its_fallback(tmp_path, monkeypatch):
+    for name, value in FakeEdgeTpu(tmp_path).env.items():
+        monkeypatch.setenv(name, value)
+    command = ("bench", needs.shared(COMPILED), "--seconds", 0, "--threads", 1)
+    assert [row["delegate"] for row in run_json(*command)] == ["edgetpu"]
+    both = run_json(*command, "--fallback", needs.shared(UNCOMPILED))
+    assert [row["delegate"] for row in both] == ["edgetpu", "cpu"]
 
 
 def test_more_threads_are_recommended_only_for_a_clear_gain():

@@ -7,6 +7,7 @@ from edged.core.prediction import Detection, Prediction
 from edged.pipeline.comparison import Comparison, agreement
 from tests.support import needs
 from tests.support.commands import run, run_json
+from tests.support.edgetpu import COMPILED, UNCOMPILED, FakeEdgeTpu
 
 MADE = needs.ROOT / "tests/data/made"
 FLOAT, INT8, TABULAR = (MADE / f"{name}.tflite" for name in ("gray_rank4", "gray_rank4_int8", "tabular"))
@@ -73,6 +74,14 @@ def test_detectors_of_different_families_are_compared_by_their_boxes():
     (summary,) = run_json("compare", needs.shared(needs.SSD), yolo, picture, "--threshold", 0.4)
     assert 0.5 <= summary["agreement"] < 1
     assert summary["max_abs_error"] is None
+
+
+def test_an_accelerator_that_answers_nonsense_shows_against_the_cpu(tmp_path, monkeypatch):
+    for name, value in FakeEdgeTpu(tmp_path).env.items():
+        monkeypatch.setenv(name, value)
+    (summary,) = run_json("compare", *map(needs.shared, (UNCOMPILED, COMPILED, "data/images/cat.bmp")))
+    assert summary["agreement"] == 0
+    assert summary["max_abs_error"] > 0.1
 
 
 def agreement_of(task, **sides):

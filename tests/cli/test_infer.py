@@ -16,6 +16,7 @@ from edged.cli.model_options import model_config
 from edged.config.model import ModelConfig
 from tests.support import needs
 from tests.support.commands import run, run_json
+from tests.support.models import echo_model
 
 MADE = needs.ROOT / "tests/data/made"
 GRAY, INVERTER, TABULAR = (MADE / f"{name}.tflite" for name in ("gray_rank4", "image_to_image", "tabular"))
@@ -102,7 +103,8 @@ def test_labels_and_file_names_are_only_text():
     labels = ",".join(f"a[red]{number}\x1b[2J" for number in range(10))
     output = run("infer", GRAY, picture("[bold]\x1b[31m.png"), "--labels", labels).stdout
     assert r"[bold]\x1b[31m.png" in output
-    assert rf"[red]{KNOWN['argmax'][0]}\x1b[2J" in output
+    assert f"[red]{KNOWN['argmax'][0]}" in output
+    assert "\x1b" not in output
 
 
 def test_a_file_name_that_is_not_utf_8_still_gives_json():
@@ -112,6 +114,19 @@ def test_a_file_name_that_is_not_utf_8_still_gives_json():
 
 def test_a_picture_for_a_model_of_numbers_is_refused():
     assert "takes numbers, not pictures" in run("infer", TABULAR, picture("x.png")).stderr
+
+
+def test_a_cameras_address_is_refused_without_showing_its_password():
+    result = run("infer", GRAY, "rtsp://me:hunter2@127.0.0.1:1/door")
+    assert (result.exit_code, "hunter2" in result.output) == (2, False)
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+def test_each_row_has_its_result_whatever_batch_the_model_was_exported_with(batch):
+    echo_model(Path("echo.tflite"), (batch, 2))
+    Path("x.csv").write_text("\n".join(f"{row};0,5" for row in range(6)))
+    results = run_json("infer", "echo.tflite", "x.csv", "--batch", 5)
+    assert [result["tensors"]["echo"] for result in results] == [[row, 0.5] for row in range(6)]
 
 
 def test_pixels_given_as_floats_get_one_warning():

@@ -109,6 +109,7 @@ def test_other_numbers_in_the_file_settle_what_a_comma_before_three_digits_means
         ("1,2,3\n1,2", "t.csv:2: a value is missing"),
         ("a,b,c\n1,2,3\n0,5,2,3", "t.csv:3: this row has 4 values for 3 columns"),
         ("a,b,c\n0,5,2,3", "t.csv:2: the model takes 3 numbers, and this row has 4"),
+        pytest.param("," * 10**6 + "1", "t.csv:1: this row is past the limit", id="endless row"),
         ("a,b,c\n", "no rows of numbers"),
         (b"PK\3\4\0\0\0\0\0\0xl/workbook", "not a text file"),
     ],
@@ -165,10 +166,13 @@ def test_quotes_of_another_kind_inside_a_string_do_no_harm(read):
         ('{"x":[1,2,3],"x":[1,2,3]}', "repeated"),
         ('{"p":1,"q":2,"r":3}', "found 'p', 'q', 'r'"),
         ("[" * 100_000, "nested too deeply"),
+        ("[" * 90 + "1" + "]" * 90, "differ in length or depth"),
+        ('["' + "x" * 10**6 + '"' + ",1" * 10**5 + "]", "'xxxx.*' is not a number"),
+        ("[1,2," + "9" * 30 + "]", "past 64 bits"),
         ("[]", "empty"),
         (" ", "empty"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_wrong_json_is_refused_by_cause(read, document, message):
     with pytest.raises(InputError, match=message):
@@ -266,12 +270,13 @@ def test_a_header_that_promises_terabytes_is_refused(read):
         (json_arrays, "MAX_JSON_BYTES", "t.json", "[1,2,3]\n" * 1000),
         (numpy_arrays, "MAX_NPY_BYTES", "t.npy", npy(np.zeros((1000, 3)))),
         (numpy_arrays, "MAX_NPZ_BYTES", "t.npz", npz(x=np.zeros((1000, 3)))),
+        (json_arrays, "MAX_JSON_RECORDS", "t.json", "[1,2,3]\n" * 1000),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_file_past_its_limit_is_refused(read, monkeypatch, module, limit, name, content):
     assert len(read(name, content)) == 1000
-    monkeypatch.setattr(module, limit, 4096)
+    monkeypatch.setattr(module, limit, 999)
     with pytest.raises(TooLarge, match="limit"):
         read(name, content)
 
