@@ -42,7 +42,8 @@ class Classifier(Decoder):
 
     def _weigh(self, evidence: Evidence) -> None:
         """Embeddings, regressors and autoencoders have the same shape."""
-        named = bool(self.own_labels) or evidence.labels_fit(self.classes)
+        # One name beside one linear output is as likely that of a measurement.
+        named = evidence.labels_fit(self.classes)
         if self._last == "ARG_MAX":
             raise Misfit("scores, not the number of the best class")
         if self._last in ("SOFTMAX", "LOG_SOFTMAX") or (named and self._last != "L2_NORMALIZATION"):

@@ -6,6 +6,7 @@ import traceback
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, get_args
 
@@ -25,6 +26,7 @@ from edged.decoders.raw import check_size, real_outputs
 from edged.decoders.segment import segments
 
 MAX_DECODER_BYTES = 1024 * 1024
+MAX_YIELDED = 100_000  # From a generator, which might never end.
 
 _RETURNS = {
     "detect": 'a list of {"class": 0, "score": 0.9, "box": [x0, y0, x1, y1]}',
@@ -61,7 +63,7 @@ class Custom(Decoder):
         with self._lock, self._users_code():
             answer = self._decoder.decode(real_outputs(self._info, outputs))
             if isinstance(answer, Iterator):
-                answer = list(answer)
+                answer = list(islice(answer, MAX_YIELDED))
         try:
             return self._prediction(answer, context)
         except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError):

@@ -22,6 +22,15 @@ Names = tuple[str, ...]  # By class number, with GAP where there is none.
 _PLACEHOLDER = re.compile(r"\?+|n/a", re.IGNORECASE)
 _NUMBERED = re.compile(r"""["']?([0-9]{1,9})["']?(?:\s*[:,;=]\s*|[.)]?\s+)(\S.*)""")
 _HEADING = re.compile(r"""["']?(id|index|class.?id)["']?\s*[,;\t].*""", re.IGNORECASE)
+_PARSE_ERRORS = (
+    ValueError,
+    SyntaxError,
+    TypeError,
+    OverflowError,
+    RecursionError,
+    MemoryError,
+    yaml.YAMLError,
+)
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "„": "“"}
 
 
@@ -75,7 +84,7 @@ def parse_document(text: str, origin: str) -> object | None:
     for parse in (_yaml,) if is_yaml else (json.loads, _python_literal, _with_curly_quotes):
         try:
             return parse(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, yaml.YAMLError):
+        except _PARSE_ERRORS:
             continue
     raise InputError(
         f"{origin} is not valid {'YAML' if is_yaml else 'JSON'}; mend it, or write one label on each line"

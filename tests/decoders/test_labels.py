@@ -54,7 +54,8 @@ def aligned(lines, classes):
         "{0: 'cat',\n 1: 'crème brûlée',\n 2: 'no'}",
         "path: ../data\nnames:\n  0: cat\n  1: crème brûlée\n  2: no\n",
         "nc: 3\nnames: [cat, 'crème brûlée', no]\n",
-        "item {\n id: 1\n name: 'cat'\n}\nitem { name: '/m/1' id: 2 display_name: \"crème brûlée\" }\nitem { id: 3 name: 'no' }",
+        "item {\n id: 1\n name: 'cat'\n}\n"
+        "item { name: '/m/1' id: 2 display_name: \"crème brûlée\" }\nitem { id: 3 name: 'no' }",
     ],
 )
 def test_every_form_gives_the_same_names(path, text):
@@ -142,6 +143,7 @@ def test_file_beside_the_model_that_is_not_its_own_is_left_out_and_reported(path
         (b'["cat", "dog"', "not valid JSON"),
         (b'{"a": {"b": 1}}', "no list of names"),
         (b"{'names': __import__('os').getpid()}", "not valid JSON"),
+        (b'names: ["\\U99999999"]', "not valid YAML"),
         (b"<!DOCTYPE html><html>", "web page"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a text file"),
     ],

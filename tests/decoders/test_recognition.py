@@ -102,6 +102,12 @@ def test_forced_decoder_that_cannot_fit_says_what_it_needs(path, decoder):
         recipe_of(path, decoder=decoder)
 
 
+def test_one_name_does_not_make_a_measurement_a_classifier(path):
+    assert (
+        recipe_of(outline_model(path, square(96), [(1, 1)], "FULLY_CONNECTED"), labels=["age"]).task == "raw"
+    )
+
+
 def test_forced_decoder_settles_a_doubt(path):
     assert (
         recipe_of(outline_model(path, square(96), [(1, 7)], "FULLY_CONNECTED"), decoder="classify").task
