@@ -5,7 +5,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from edged.config.camera import CameraConfig
-from edged.core.geometry import WHOLE, Box, Point, area, centre, distance_outside, intersection, iou
+from edged.core.geometry import (
+    WHOLE,
+    Box,
+    Point,
+    area,
+    centre,
+    distance_outside,
+    intersection,
+    iou,
+    share_inside,
+)
 from edged.core.prediction import Detection
 from edged.scene.labels import is_listed, merged_label
 from edged.scene.motion import Span
@@ -74,13 +84,10 @@ def _if_wanted(found: Detection, config: CameraConfig) -> Detection | None:
 
 def _candidate(found: Detection, config: CameraConfig, regions: Sequence[Box]) -> Candidate:
     x0, y0, x1, y1 = box = found.box
-    by_frame = _cut_sides(box, WHOLE)
-    # Of the regions that could have given this box, the one that shows it best.
-    cut = min(
-        (_cut_sides(box, region) for region in regions if area(intersection(box, region)) > 0.99 * area(box)),
-        key=sum,
-        default=by_frame,
-    )
+    cut = by_frame = _cut_sides(box, WHOLE)
+    if crops := [region for region in regions if region != WHOLE and share_inside(box, region) > 0.99]:
+        # Which one gave the box is not known, so take the one that shows it best.
+        cut = min((_cut_sides(box, crop) for crop in crops), key=sum)
     return Candidate(
         found,
         found.score >= config.threshold_for(found.label),

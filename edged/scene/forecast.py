@@ -40,16 +40,25 @@ class Forecast(NamedTuple):
         return odds if candidate.detection.label == label else odds + OTHER_LABEL
 
 
+def prior_odds(confirmed: bool, misses: int, afresh: bool) -> float:
+    if confirmed:
+        return KNOWN_OBJECT + MISSED * min(misses, 1)
+    return KNOWN_OBJECT + UNCONFIRMED + MISSED * misses + MISTAKEN * afresh
+
+
 def ways_on(motion: Motion, seconds: float, flow: Flow, missed: bool) -> list[Way]:
-    """Of an object whose velocity is known: it keeps going, swerves, or moves as all the others did."""
+    """Of an object whose velocity is known: it keeps going, or moves as all the others did."""
     # What comes back from the edge that it went out by is another object.
-    departed = motion.share_departed(seconds)
-    if departed > 0.9:
+    if motion.share_departed(seconds) > 0.9:
         return [] if missed else [(motion, OUT_OF_FRAME)]
-    if departed > 0.5:
-        return [(motion, 0.0)]
-    ways = [(motion, 0.0), (motion.moving(STILL, motion.speed / 2 + motion.size), SWERVE)]
-    return [*ways, (_going(motion, flow.crowd), WITH_CROWD)] if flow.crowd else ways
+    return [(motion, 0.0), (_going(motion, flow.crowd), WITH_CROWD)] if flow.crowd else [(motion, 0.0)]
+
+
+def ways_aside(motion: Motion, seconds: float) -> list[Way]:
+    """It stops dead or turns sharply, unless it is on its way out of the frame."""
+    if motion.share_departed(seconds) > 0.5:
+        return []
+    return [(motion.moving(STILL, motion.speed / 2 + motion.size), SWERVE)]
 
 
 def ways_off(motion: Motion, flow: Flow, was_resting: bool) -> list[Way]:

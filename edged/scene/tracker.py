@@ -5,7 +5,7 @@ from heapq import nlargest
 from typing import NamedTuple
 
 from edged.config.camera import TrackingConfig
-from edged.core.geometry import Box, share_inside
+from edged.core.geometry import WHOLE, Box, share_inside
 from edged.core.prediction import Detection
 from edged.scene.assignment import best_pairs
 from edged.scene.candidates import Candidate, same_object, touching
@@ -16,6 +16,7 @@ from edged.scene.trail import Trail, completed
 
 MAX_TRACKS = 300  # Further objects are reported, but followed only when there is room.
 MAX_OPTIONS = 8  # Detections that one track competes for.
+GOOD_FIT = 5.0  # Log odds that a long shot would hardly beat.
 LOOKED_AT_SHARE = 0.7  # Of a track's box, inside one region.
 
 
@@ -68,10 +69,14 @@ class Tracker:
         self._watch_crowd(boxes, position_s)
         options = []
         for trail in self.trails:
+            looked_at = _shows(regions, trail.latest.box, LOOKED_AT_SHARE)
             forecasts = trail.forecasts(position_s, self._flow)
-            if not _shows(regions, trail.latest.box, LOOKED_AT_SHARE):
+            if not looked_at:
                 forecasts = [ahead for ahead in forecasts if _shows(regions, ahead.motion.box, 0.1)]
-            options.append(_options(trail.label, forecasts, candidates, boxes))
+            row = _options(trail.label, forecasts, candidates, boxes)
+            if looked_at and all(match.fit < GOOD_FIT for match in row.values()):
+                row = _options(trail.label, forecasts + trail.long_shots(position_s), candidates, boxes)
+            options.append(row)
         pairs = best_pairs([{index: match.fit for index, match in row.items()} for row in options])
         return {self.trails[row]: options[row][index] for row, index in pairs.items()}
 
@@ -121,7 +126,7 @@ def _options(
 
 
 def _shows(regions: Sequence[Box], box: Box, share: float) -> bool:
-    return any(share_inside(box, region) >= share for region in regions)
+    return WHOLE in regions or any(share_inside(box, region) >= share for region in regions)
 
 
 def _repeats(found: Detection, taken: Sequence[Detection]) -> bool:

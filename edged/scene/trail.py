@@ -7,7 +7,7 @@ from edged.core.geometry import WHOLE, enclosing, intersection
 from edged.core.prediction import Detection
 from edged.scene.candidates import Candidate
 from edged.scene.flow import Flow
-from edged.scene.forecast import KNOWN_OBJECT, MISSED, MISTAKEN, UNCONFIRMED, Forecast, ways_off, ways_on
+from edged.scene.forecast import Forecast, Way, prior_odds, ways_aside, ways_off, ways_on
 from edged.scene.looks import GLANCE_S, LONG_GAP_S, Moment, Sighting, watched_s
 from edged.scene.motion import Axis, Motion
 from edged.scene.trial import Trial
@@ -36,21 +36,32 @@ class Trail:
         self.number, self.trial = number, None
 
     def forecasts(self, position_s: float, flow: Flow) -> list[Forecast]:
-        gap_s = position_s - self._looked_s
-        seconds = self._coasted_s + watched_s(gap_s)
-        if self.trial:
-            odds = KNOWN_OBJECT + UNCONFIRMED + MISSED * self.misses
-        else:
-            odds = KNOWN_OBJECT + MISSED * min(self.misses, 1)
-        if not self._knows_velocity or gap_s > LONG_GAP_S:
-            ways = ways_off(self.motion, flow, was_resting=not self.trial)
-            return [Forecast(way.after(seconds), odds + more) for way, more in ways]
-        ways = ways_on(self.motion, seconds, flow, missed=self.misses > 0)
-        forecasts = [Forecast(way.after(seconds), odds + more) for way, more in ways]
+        seconds = self._unseen_s(position_s)
+        if not self._knows_velocity_at(position_s):
+            return self._ahead(ways_off(self.motion, flow, was_resting=not self.trial), seconds)
+        forecasts = self._ahead(ways_on(self.motion, seconds, flow, missed=self.misses > 0), seconds)
         if self.trial and not self.trial.foreseen:
-            ways = ways_off(self.motion, flow, was_resting=False)
-            forecasts += [Forecast(way.after(seconds), odds + more + MISTAKEN, True) for way, more in ways]
+            forecasts += self._ahead(ways_off(self.motion, flow, was_resting=False), seconds, afresh=True)
         return forecasts
+
+    def long_shots(self, position_s: float) -> list[Forecast]:
+        """Worth working out only when no forecast fits well."""
+        seconds = self._unseen_s(position_s)
+        return (
+            self._ahead(ways_aside(self.motion, seconds), seconds)
+            if self._knows_velocity_at(position_s)
+            else []
+        )
+
+    def _ahead(self, ways: list[Way], seconds: float, afresh: bool = False) -> list[Forecast]:
+        odds = prior_odds(self.trial is None, self.misses, afresh)
+        return [Forecast(way.after(seconds), odds + more, afresh) for way, more in ways]
+
+    def _unseen_s(self, position_s: float) -> float:
+        return self._coasted_s + watched_s(position_s - self._looked_s)
+
+    def _knows_velocity_at(self, position_s: float) -> bool:
+        return self._knows_velocity and position_s - self._looked_s <= LONG_GAP_S
 
     def see(self, candidate: Candidate, forecast: Forecast, moment: Moment) -> None:
         if forecast.afresh:
@@ -69,8 +80,7 @@ class Trail:
         self._relabelled_s = 0.0 if found.label == self.label else self._relabelled_s + seconds
 
     def miss(self, position_s: float) -> None:
-        if position_s - self._looked_s > LONG_GAP_S:
-            self._knows_velocity = False
+        self._knows_velocity = self._knows_velocity_at(position_s)
         seconds = self._look(position_s)
         self._coasted_s = min(self._coasted_s + seconds, MAX_COAST_S)
         # It may have been there until just before the first look that missed it.

@@ -1,0 +1,52 @@
+"""Plays tables of boxes to a Scene."""
+
+from edged.config.camera import CameraConfig
+from edged.core.geometry import WHOLE
+from edged.core.prediction import Detection, Prediction
+from edged.scene.scene import Scene
+
+EPOCH = 1_800_000_000.0
+
+
+def camera(**settings):
+    return CameraConfig(source="rtsp://camera.test/stream", **settings)
+
+
+def thing(x, y=0.8, width=0.1, height=0.3, label="person", score=0.8):
+    """A detection that stands at x, y."""
+    box = max(0.0, x - width / 2), max(0.0, y - height), min(1.0, x + width / 2), min(1.0, y)
+    return Detection(label, 0, score, box)
+
+
+def steps(start, end, count):
+    return [start + (end - start) * step / (count - 1) for step in range(count)]
+
+
+class Watcher:
+    def __init__(self, fps=5, **settings):
+        self.scene = Scene("cam", camera(**settings))
+        self.fps, self.now_s, self.events = fps, -1 / fps, []
+
+    def look(self, *detections, after_s=None, regions=(WHOLE,)):
+        self.now_s += 1 / self.fps if after_s is None else after_s
+        shown, events = self.scene.update(
+            Prediction("detect", detections), self.now_s, EPOCH + self.now_s, regions
+        )
+        self.events += events
+        return shown.detections
+
+    def hold(self, seconds, *detections, **how):
+        for _ in range(round(seconds * self.fps)):
+            shown = self.look(*detections, **how)
+        return shown
+
+    def walk(self, xs, **shape):
+        for x in xs:
+            self.look(thing(x, **shape))
+
+    def of(self, kind):
+        return [event for event in self.events if event.type == kind]
+
+    @property
+    def story(self):
+        return [" ".join(filter(None, (event.type, event.direction))) for event in self.events]
