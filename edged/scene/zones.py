@@ -3,7 +3,7 @@
 from math import dist
 from typing import NamedTuple
 
-from edged.core.geometry import Point, Polygon, distance_outside
+from edged.core.geometry import Box, Point, Polygon, distance_outside
 from edged.scene.borders import Step
 from edged.scene.looks import Sighting
 
@@ -27,7 +27,7 @@ class ZoneWatch:
         self._polygon = polygon
         self._edges = list(zip(polygon, [*polygon[1:], polygon[0]], strict=True))
         xs, ys = zip(*polygon, strict=True)
-        self._bounds = min(xs), min(ys), max(xs), max(ys)
+        self._bounds: Box = min(xs), min(ys), max(xs), max(ys)
 
     @property
     def undecided(self) -> bool:
@@ -85,4 +85,4 @@ def _passed(arrival: Step, departure: Step) -> bool:
     """Whether a visit too short to settle was a real way through."""
     progress = dist(arrival.start, departure.end)
     way = dist(arrival.start, arrival.end) + dist(arrival.end, departure.end)
-    return bool(progress > min(departure.margins) and way < MAX_DETOUR * progress)
+    return progress > min(departure.margins) and way < MAX_DETOUR * progress
