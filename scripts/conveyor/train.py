@@ -17,7 +17,7 @@ from scripts.conveyor.scene import LABELS, MODEL, Conveyor
 SIDE, GRID = 160, 10
 STEPS, BATCH = 3600, 16
 FIRST_SEED, SCENES = 1000, 500  # The demo and the tests use lower seeds, which the model has never seen.
-SIZES = ((320, 180), (640, 360), (640, 360), (640, 480), (960, 540))
+SIZES = ((320, 180), (640, 360), (640, 360), (640, 480), (1280, 720))
 BOX_SCALE = 0.1  # Keeps the network's raw box values near 1.
 CENTRES = (np.dstack(np.meshgrid(range(GRID), range(GRID))).reshape(-1, 2) + 0.5) / GRID
 
@@ -35,9 +35,9 @@ def scene(seed: int) -> tuple[np.ndarray, list]:
 
 def some_region(width: int, height: int) -> tuple[int, int, int, int]:
     """Left, top, width and height: the whole picture, or a part of it such as zoom would choose."""
-    if chance.random() < 0.4:
+    if chance.random() < 0.35:
         return 0, 0, width, height
-    wide = round(width * np.exp(chance.uniform(np.log(0.13), 0)))
+    wide = round(width * np.exp(chance.uniform(np.log(0.075), 0)))
     high = min(height, round(wide * chance.choice([1, chance.uniform(0.5, 1.5)])))
     return chance.integers(width - wide + 1), chance.integers(height - high + 1), wide, high
 
@@ -61,7 +61,7 @@ def example(picture: np.ndarray, parts: list) -> tuple[np.ndarray, np.ndarray]:
         if share_inside(in_region, WHOLE) >= 0.4:
             corners = (np.reshape(intersection(in_region, WHOLE), (2, 2)) * size + (x, y)) / SIDE
             centre, sides = corners.mean(axis=0), corners[1] - corners[0]
-            near = (abs(CENTRES - centre) <= 0.75 / GRID).all(axis=1)
+            near = (abs(CENTRES - centre) <= np.maximum(0.6 / GRID, sides / 8)).all(axis=1)
             target[near] = [*centre, *sides, *np.eye(len(LABELS))[class_id]]
     return canvas / 255, target
 
@@ -86,29 +86,34 @@ def network() -> keras.Model:
     return keras.Sequential([*layers, head])
 
 
-def boxes_and_logits(raw: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    cells = tf.reshape(raw, (-1, GRID * GRID, 4 + len(LABELS)))
-    return cells[..., :4] * BOX_SCALE + np.pad(CENTRES, ((0, 0), (0, 2))).astype(np.float32), cells[..., 4:]
+def boxes_and_logits(raw_boxes: tf.Tensor, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """With a row for each cell, and boxes as fractions of the input."""
+    origins = np.pad(CENTRES, ((0, 0), (0, 2))).astype(np.float32)
+    boxes = tf.reshape(raw_boxes, (-1, GRID * GRID, 4)) * BOX_SCALE + origins
+    return boxes, tf.reshape(logits, (-1, GRID * GRID, len(LABELS)))
 
 
 def loss(target: tf.Tensor, raw: tf.Tensor) -> tf.Tensor:
-    boxes, logits = boxes_and_logits(raw)
+    boxes, logits = boxes_and_logits(raw[..., :4], raw[..., 4:])
     holds_part = tf.reduce_max(target[..., 4:], axis=-1, keepdims=True)
     size = tf.reduce_mean(target[..., 2:4], axis=-1, keepdims=True) + 0.03
     misplaced = tf.reduce_sum(holds_part * tf.abs(boxes - target[..., :4]) / size)
     misnamed = tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(target[..., 4:], logits))
-    return (2 * misplaced + misnamed) / (tf.reduce_sum(holds_part) + 1)
+    return (3 * misplaced + misnamed) / (tf.reduce_sum(holds_part) + 1)
 
 
 def quantize(model: keras.Model, pictures: np.ndarray) -> bytes:
     """In YOLOv8's layout: [1, 4 + classes, cells] of centre x, centre y, width, height and scores."""
     picture = keras.Input((SIDE, SIDE, 3), batch_size=1, name="image")
+    body, (kernel, bias) = keras.Sequential(model.layers[:-1]), model.layers[-1].get_weights()
 
-    def as_yolo(raw: tf.Tensor) -> tf.Tensor:
-        boxes, logits = boxes_and_logits(raw)
+    def as_yolo(features: tf.Tensor) -> tf.Tensor:
+        # In one int8 tensor, the wide range of the logits would leave the boxes in steps of several pixels.
+        heads = (tf.nn.conv2d(features, kernel[..., part], 1, "SAME") + bias[part] for part in np.s_[:4, 4:])
+        boxes, logits = boxes_and_logits(*heads)
         return tf.transpose(tf.concat([tf.clip_by_value(boxes, 0, 1), tf.sigmoid(logits)], -1), (0, 2, 1))
 
-    whole = keras.Model(picture, keras.layers.Lambda(as_yolo)(model(picture)))
+    whole = keras.Model(picture, keras.layers.Lambda(as_yolo)(body(picture)))
     converter = tf.lite.TFLiteConverter.from_keras_model(whole)
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     converter.representative_dataset = lambda: ([one[None]] for one in pictures)
