@@ -207,7 +207,8 @@ def test_the_demo_takes_the_users_own_files_by_relative_names(tmp_path):
     ("arguments", "status", "message"),
     [
         (["--model", "ssd-mobilnet"], 1, "did you mean ssd-mobilenet?"),
-        (["--model", "absent.tflite", "--source", MODEL], 78, "absent.tflite"),
+        (["--model", "absent.tflite"], 1, "cannot read absent.tflite"),
+        (["--labels", "absent.txt", "--seconds", 8], 78, "absent.txt"),
         (["--source", "absent.mp4"], 2, "there is no video file"),
         (["--source", "ftp://127.0.0.1/x"], 2, "not supported"),
     ],

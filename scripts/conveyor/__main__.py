@@ -12,6 +12,7 @@ import click
 from edged.config.source import parse_source
 from edged.core.errors import EdgedError
 from edged.inference.catalog import CATALOG, pull
+from edged.inference.model_file import read_model
 from scripts.conveyor.broker import HOST, free_port, start_broker, subscribe
 from scripts.conveyor.daemon import FPS, TOPICS, Setup, running_daemon
 from scripts.conveyor.follower import FIRST_RESULT_S, Follower
@@ -85,6 +86,7 @@ def _find_source(text: str) -> str:
 def _find_model(text: str) -> Path:
     path = Path(text).expanduser()
     if path.is_file() or path.suffix or "/" in text:
+        read_model(path)  # Refuses a wrong file before anything has started.
         return path.absolute()
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "edged/models"
     if text.lower() in CATALOG:
