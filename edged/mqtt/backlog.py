@@ -34,7 +34,7 @@ class Backlog:
         self._store: Store | None = None
         self._memory: deque[Row] = deque()
         self._unsaved: set[str] = set()
-        self._gone_through = 0
+        self._gone_through = self._saved_seq = 0
         self._disk_count = self._disk_bytes = self._memory_bytes = 0
         self._damage: tuple[float, str] | None = None
         self._open()
@@ -112,12 +112,9 @@ class Backlog:
         self.failure, self.hopeless = self.failure or "the outbox is closed", True
 
     def _open(self, may_start_anew: bool = True) -> None:
-        self.dropped += self._disk_count  # Unless they are found again.
-        lost = self._disk_count
         self._close_store()
         try:
             self._load()
-            self.dropped -= lost
         except FolderHeld:
             self._refuse(f"another edged is using {self._folder.path}; give each its own state_dir")
         except NewerFormat:
@@ -139,19 +136,22 @@ class Backlog:
             self._check(stored)
             self.values, self.seq = stored, stored_seq
         self._unsaved = {name for name, value in self.values.items() if stored.get(name) != value}
-        self._unsaved |= {"seq"} if stored_seq != self.seq else set()
-        self._disk_count, self._disk_bytes = self._store.measure(self._gone_through, stored_seq)
+        self._saved_seq = stored_seq
+        # Rows that were rescued from this file are in memory, and take the place of all from there on.
+        before_memory = self._memory[0].seq - 1 if self._memory else self.seq
+        self._disk_count, self._disk_bytes = self._store.measure(self._gone_through, before_memory)
         self.loaded = True
 
     def _save(self) -> None:
         assert self._store
-        values = {name: self.values.get(name, "") for name in self._unsaved}
+        values = {name: self.values[name] for name in self._unsaved}
+        if self._saved_seq != self.seq:
+            values["seq"] = str(self.seq)
         try:
             if not self._store.writable:
                 raise PermissionError(0, "it is read-only")
             self._folder.file.stat()  # SQLite would go on writing to a file that has been deleted.
-            seq = {"seq": str(self.seq)} if self._memory or values else {}
-            self._store.write(self._memory, values | seq, self._gone_through)
+            self._store.write(self._memory, values, self._gone_through)
         except _FAILURES as error:
             if is_damage(error) or isinstance(error, FileNotFoundError):
                 self._give_up_file(error)
@@ -162,7 +162,7 @@ class Backlog:
         self._disk_bytes += self._memory_bytes
         self._memory.clear()
         self._unsaved.clear()
-        self._memory_bytes, self.failure = 0, None
+        self._saved_seq, self._memory_bytes, self.failure = self.seq, 0, None
 
     def _give_up_file(self, error: Exception) -> None:
         """Takes into memory the rows that can still be read, as far as they fit."""

@@ -6,6 +6,7 @@ import ssl
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import paho.mqtt.client as paho
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
@@ -15,10 +16,11 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from edged.config.network import MqttConfig, TlsConfig
 from edged.mqtt import failures
-from edged.mqtt.failures import BrokerError, HungUp
+from edged.mqtt.failures import BrokerError, HungUp, NoVerdict
 from edged.mqtt.topics import Message
 
 CONNECT_TIMEOUT_S = 5.0
+FIRST_VERDICT_S = 2.0
 MAX_UNSENT_BYTES = 16384  # In the kernel, whose own buffer would hide minutes of lag on a slow link.
 MAX_PACKET_BYTES = 16 * 2**20  # An MQTT 5 broker withholds what is larger.
 
@@ -42,28 +44,35 @@ class Connection:
 
 
 def dial(config: MqttConfig, client_id: str, will: Message | None = None) -> Connection:
-    # Some old brokers just hang up on MQTT 5. So does a new one that is restarting, hence the second try.
-    for _ in range(2):
-        try:
-            return _connect(config, client_id, will, paho.MQTTv5)
-        except HungUp:
-            continue
-        except BrokerError as error:
-            if error.reason != failures.UNSUPPORTED_VERSION:
-                raise
-            break
-    return _connect(config, client_id, will, paho.MQTTv311)
+    connect = partial(_connect, config, client_id, will)
+    try:
+        return connect(paho.MQTTv5, FIRST_VERDICT_S)
+    except (HungUp, NoVerdict):
+        pass
+    except BrokerError as error:
+        if error.reason != failures.UNSUPPORTED_VERSION:
+            raise
+        return connect(paho.MQTTv311, CONNECT_TIMEOUT_S)
+    # Some old brokers meet MQTT 5 with silence or a hang-up. So does a new one that is frozen or
+    # restarting, so once the broker is known to be there, it is asked again.
+    started = time.monotonic()
+    connect(paho.MQTTv311, CONNECT_TIMEOUT_S).close()
+    try:
+        return connect(paho.MQTTv5, min(CONNECT_TIMEOUT_S, 1 + 3 * (time.monotonic() - started)))
+    except BrokerError:
+        return connect(paho.MQTTv311, CONNECT_TIMEOUT_S)
 
 
 def _connect(
-    config: MqttConfig, client_id: str, will: Message | None, protocol: MQTTProtocolVersion
+    config: MqttConfig, client_id: str, will: Message | None, protocol: MQTTProtocolVersion, patience_s: float
 ) -> Connection:
     client = paho.Client(
         CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False
     )
     client.connect_timeout = CONNECT_TIMEOUT_S
     if config.username:
-        client.username_pw_set(config.username, config.password and config.password.get_secret_value())
+        password = config.password.get_secret_value() if config.password else None
+        client.username_pw_set(config.username, password)
     if config.tls:
         client.tls_set_context(_tls_context(config.tls))
     if will:
@@ -81,19 +90,21 @@ def _connect(
         client.connect(config.host, config.port, config.keepalive_s, properties=wishes)
     except (OSError, UnicodeError) as error:
         raise failures.unreachable(config, error) from None
-    connection = _await_verdict(config, client, complaints)
+    connection = _await_verdict(config, client, complaints, patience_s)
     client.on_log = None
     return connection
 
 
-def _await_verdict(config: MqttConfig, client: paho.Client, complaints: list[str]) -> Connection:
+def _await_verdict(
+    config: MqttConfig, client: paho.Client, complaints: list[str], patience_s: float
+) -> Connection:
     verdicts: list[tuple[ReasonCode, Properties | None]] = []
     client.on_connect = lambda _c, _d, _flags, reason, offer: verdicts.append((reason, offer))
-    deadline = time.monotonic() + CONNECT_TIMEOUT_S
+    deadline = time.monotonic() + patience_s
     while not verdicts and isinstance(sock := client.socket(), socket.socket):
         if (left_s := deadline - time.monotonic()) <= 0:
             sock.close()
-            raise failures.silent(config)
+            raise NoVerdict(str(failures.silent(config)))
         exchange(client, sock, left_s)
     if not verdicts:
         raise failures.closed_at_once(config, " ".join(complaints))

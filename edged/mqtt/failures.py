@@ -22,6 +22,10 @@ class HungUp(BrokerError):
     """The broker ended the connection, or its answer made no sense."""
 
 
+class NoVerdict(BrokerError):
+    """The connection is open, but the request to log in gets no answer."""
+
+
 def address(config: MqttConfig) -> str:
     return f"[{config.host}]:{config.port}" if ":" in config.host else f"{config.host}:{config.port}"
 

@@ -225,7 +225,7 @@ def _packet_size(message: Message) -> int:
 def _incoming(message: paho.MQTTMessage) -> Message:
     return Message(
         message.topic,
-        message.payload,
+        bytes(message.payload),
         message.qos,
         bool(message.retain),
         getattr(message.properties, "CorrelationData", None),

@@ -75,7 +75,7 @@ class Mailbox:
         return self._live.losses
 
     def retain(self, message: Message, then: Callable[[], None] | None = None, again: bool = False) -> None:
-        """Sends it if it is news, and on every connect. At QoS 1, `then` runs once the broker has answered."""
+        """Sends it if it is news, and on every connect. At QoS 1, `then` runs on the broker's answer."""
         with self._lock:
             if again or message.topic not in self._retained or self._retained[message.topic][0] != message:
                 self._retained[message.topic] = message, then

@@ -135,7 +135,7 @@ class Outbox:
         return {_TALLY + camera: dumps(self._tallies[camera].to_json()) for camera in cameras}
 
     def _move_into(self, found: Backlog) -> None:
-        """Puts what has happened since the start behind what a store that was out of reach turns out to hold."""
+        """A store that was out of reach at the start is back: all that happened since is added to it."""
         memory, since = self._backlog, self._tallies
         self._backlog, self._tallies = found, _tallies(found.values)
         self._offset += memory.seq

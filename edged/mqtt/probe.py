@@ -8,7 +8,7 @@ from edged.mqtt.failures import address
 
 
 def visit(config: MqttConfig) -> Connection:
-    """Under a client id of its own and with no will, so that it neither evicts the daemon nor speaks for it."""
+    """With its own client id and no will, so that it neither evicts the daemon nor speaks for it."""
     # A broker that only takes client ids with a certain start also takes this one.
     return dial(config, f"{config.client_id or 'edged'}{secrets.token_hex(6)}")
 

@@ -21,7 +21,7 @@ class _Suspect:
 
 class Refusals:
     """An MQTT 3.1.1 broker can refuse only by hanging up, and sending the message again would block all
-    others for ever. So whatever was on the wire at a hang-up is next sent alone, until it passes or is blamed.
+    others for ever. So what was on the wire at a hang-up is next sent alone, until it passes or is blamed.
     """
 
     def __init__(self) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -66,13 +66,15 @@ class Store:
         count, size = self._db.execute(query, (after, through)).fetchone()
         return count, int(size)
 
-    def write(self, rows: Iterable[Row], values: Mapping[str, str], delete_through: int) -> None:
+    def write(self, rows: Sequence[Row], values: Mapping[str, str], delete_through: int) -> None:
         """One transaction. Only a deletion alone may be lost with the power: that costs a repeat."""
-        self._db.execute(f"PRAGMA synchronous = {'FULL' if values else 'NORMAL'}")
+        self._db.execute(f"PRAGMA synchronous = {'FULL' if rows or values else 'NORMAL'}")
         try:
             self._db.execute("BEGIN IMMEDIATE")
             self._db.execute("DELETE FROM events WHERE seq <= ?", (delete_through,))
-            self._db.executemany("INSERT OR REPLACE INTO events VALUES (?, ?, ?)", rows)
+            if rows:
+                self._db.execute("DELETE FROM events WHERE seq >= ?", (rows[0].seq,))
+            self._db.executemany("INSERT INTO events VALUES (?, ?, ?)", rows)
             self._db.executemany("INSERT OR REPLACE INTO state VALUES (?, ?)", values.items())
             self._db.execute("COMMIT")
         except sqlite3.Error:

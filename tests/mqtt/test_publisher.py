@@ -4,15 +4,8 @@ from edged.core.prediction import ClassScore, Prediction
 from edged.mqtt.commands import Command
 from edged.mqtt.publisher import needs_new_connection
 from tests.mqtt.device import LINE, ZONE, crossing, event, make_config, report
+from tests.mqtt.peers import retained
 from tests.support.waiting import wait_for
-
-
-def retained(broker):
-    """What a subscriber that comes now is given."""
-    late = broker.subscribe()
-    late.publish("end", "end")
-    late.wait("end")
-    return {message.topic: message.value for message in late.messages if message.retained}
 
 
 def test_each_topic_has_its_qos_and_retain_flag(broker, start):

@@ -1,0 +1,61 @@
+"""Messages as lines for people. Anyone on the broker can send them, so no shape or character is trusted."""
+
+from typing import Any
+
+from edged.mqtt.listener import Heard
+
+MAX_TEXT = 300
+
+
+def plain(value: object, limit: int = MAX_TEXT) -> str:
+    """With every control character spelt out, so that none reaches the terminal."""
+    text = str(value)
+    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:limit])
+    return shown + "…" * (len(text) > limit)
+
+
+def describe(heard: Heard, leaf: str) -> str:
+    """`leaf` is the topic without the prefix and the device."""
+    subject, _, kind = leaf.removeprefix("camera/").rpartition("/")
+    try:
+        words = {"result": _result, "event": _event, "health": health_words}.get(kind, str)(heard.payload)
+    except (TypeError, LookupError, ValueError, AttributeError, OverflowError):
+        words = str(heard.payload)
+    return plain(f"{subject or 'device'}  {kind:<6}  {words}")
+
+
+def health_words(health: Any) -> str:
+    problems = "; ".join(f"{problem['part']}: {problem['message']}" for problem in health["problems"])
+    return f"{health['state']}: {problems}" if problems else str(health["state"])
+
+
+def _result(result: Any) -> str:
+    if "segments" in result:
+        found = [f"{part['label']} {part['share']:.0%}" for part in result["segments"]]
+    elif "tensors" in result:
+        found = [f"{name} {values}" for name, values in result["tensors"].items()]
+    elif "image" in result:
+        found = ["a picture of {}×{}".format(*result["image"]["size"])]
+    else:
+        things = result.get("detections") or result.get("poses") or result.get("classes") or []
+        found = [f"{_name(thing)} {thing['score']:.2f}" for thing in things]
+    return f"{', '.join(found) or 'nothing'}  ({result['inference_ms']:.0f} ms)"
+
+
+def _event(event: Any) -> str:
+    words = [
+        _name(event),
+        event["type"],
+        *(event[key] for key in ("zone", "line", "direction") if key in event),
+    ]
+    if event.get("previous"):
+        words.append(f"from {event['previous']}")
+    if "duration_s" in event:
+        words.append(f"after {event['duration_s']:.1f} s")
+    if event.get("reason") == "interrupted":
+        words.append("(interrupted)")
+    return " ".join(words)
+
+
+def _name(thing: Any) -> str:
+    return f"{thing['label']} #{thing['track']}" if thing.get("track") else str(thing["label"])

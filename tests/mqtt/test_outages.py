@@ -1,0 +1,178 @@
+import itertools
+import socket
+import threading
+import tracemalloc
+from dataclasses import replace
+
+import pytest
+
+from edged.mqtt import link, network
+from tests.mqtt.device import crossing, event, report
+from tests.mqtt.peers import Wire, retained
+from tests.support.broker import Mosquitto
+from tests.support.process import free_port
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(link, "RECEIPT_EVERY_S", 0.1)
+    monkeypatch.setattr(link, "SILENT_S", 2.0)
+
+
+def publish_until(device, condition, frames):
+    wait_for(lambda: device.publisher.result(report(next(frames))) or condition())
+
+
+def test_after_an_outage_events_and_state_arrive_and_stale_results_do_not(broker, start):
+    device = start(broker.port, results="changes")
+    device.publisher.health({"state": "ok"})
+    device.publisher.snapshot("door", b"\xff\xd8")
+    device.publisher.result(report(0))
+    device.wait_idle()
+    broker.kill()
+    device.wait_problem("refuses the connection")
+    device.publisher.result(report(1))
+    device.publisher.events([event(track=1), event(track=2), event("left", track=1)])
+    assert (device.publisher.connected, device.publisher.idle, device.outbox.waiting) == (False, False, 3)
+
+    broker.start()
+    device.wait_idle()
+    heard = broker.subscribe()
+    device.publisher.result(report(2))
+    assert heard.wait("result")["frame"] == 2
+    assert (device.publisher.problem, device.outbox.waiting, device.outbox.dropped) == (None, 0, 0)
+    assert retained(broker) == {
+        "edged/porch/status": "online",
+        "edged/porch/health": {"state": "ok"},
+        "edged/porch/camera/door/status": "offline",
+        "edged/porch/camera/door/state": {"objects": {"person": 1}, "zones": {}, "lines": {}},
+        "edged/porch/camera/door/snapshot": b"\xff\xd8",
+    }
+
+
+def test_results_from_before_a_failed_first_try_are_not_delivered(broker, start):
+    heard = broker.subscribe()
+    device = start(port := free_port())
+    device.publisher.result(report(0))
+    device.wait_problem("refuses the connection")
+    with Wire(broker.port, port=port):
+        device.wait_idle().publisher.result(report(1))
+        assert heard.wait("result")["frame"] == 1
+
+
+def test_a_frozen_broker_is_noticed_costs_no_memory_and_loses_no_event(broker, start, impatient):
+    heard = broker.subscribe("edged/+/camera/+/event")
+    device = start(broker.port).wait_idle()
+    broker.freeze()
+    device.publisher.events([event(track=n) for n in range(1, 51)])
+    tracemalloc.start()
+    for index in range(2000):
+        device.publisher.image("door", bytes(100_000) + bytes([index % 256]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8e6
+    device.wait_problem("does not answer")
+    assert device.publisher.stalled_s() < 30
+
+    broker.thaw()
+    heard.wait("event", lambda last: last["seq"] == 50)
+    assert list(dict.fromkeys(each["seq"] for each in heard.values("event"))) == list(range(1, 51))
+
+
+def test_a_link_that_dies_in_silence_is_replaced_long_before_the_keepalive(broker, start, impatient):
+    heard, frames = broker.subscribe(), itertools.count()
+    with Wire(broker.port) as wire:
+        device = start(wire.port, keepalive_s=3600).wait_idle()
+        wire.go_dead()
+        publish_until(device, lambda: heard.values("result"), frames)
+        assert wire.connections == 2
+        assert heard.values("result")[0]["frame"] > 10
+        assert heard.values("porch/status")[-1] == "online"
+
+
+def test_the_will_says_offline_for_a_device_that_is_cut_off(broker, start):
+    heard = broker.subscribe()
+    with Wire(broker.port) as wire:
+        device = start(wire.port).wait_idle()
+        wire.go_dead()
+        device.close()
+        heard.wait("porch/status", lambda status: status == "offline")
+
+
+def test_a_fault_on_the_network_thread_does_not_end_it(broker, start, caplog):
+    heard = broker.subscribe()
+    device = start(broker.port, predict=True).wait_idle()
+    device.outbox.after, working = None, device.outbox.after
+    device.publisher.events([event()])
+    device.wait_problem("a fault in edged (TypeError)")
+    device.outbox.after = working
+    assert heard.wait("event")["seq"] == 1
+    assert "Traceback" in caplog.text
+
+
+def test_a_stuck_network_thread_is_a_stall(broker, start):
+    release = threading.Event()
+    device = start(broker.port).wait_idle()
+    device.outbox.mend = lambda: not release.wait()
+    wait_for(lambda: device.publisher.stalled_s() > 1)
+    release.set()
+    wait_for(lambda: device.publisher.stalled_s() < 1)
+
+
+def test_slow_dns_is_no_stall_and_does_not_hold_up_the_end(broker, start, monkeypatch):
+    heard = broker.subscribe()
+    asked, release, resolve = threading.Event(), threading.Event(), socket.getaddrinfo
+    monkeypatch.setattr(network, "CLOSE_S", 0.1)
+    monkeypatch.setattr(network, "FLUSH_S", 0.05)
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *a: asked.set() or (release.wait() and resolve(*a)))
+    device = start(broker.port, client_id="late")
+    asked.wait()
+    assert device.publisher.stalled_s() == 0
+    device.close()
+    release.set()
+    broker.wait_for_log("Client late disconnected")
+    assert heard.messages == []
+
+
+def test_events_that_an_acl_denies_are_counted_and_block_no_others(tmp_path, start):
+    (acl := tmp_path / "acl").write_text("topic deny edged/porch/camera/yard/event\ntopic readwrite #\n")
+    with Mosquitto(tmp_path / "broker", f"allow_anonymous true\nacl_file {acl}") as broker:
+        heard = broker.subscribe()
+        device = start(broker.port, cameras={"door": {}, "yard": {}})
+        device.publisher.events([event(camera=camera) for camera in ["yard", "door"] * 30])
+        heard.wait("event", lambda last: last["seq"] == 60)
+        assert [each["seq"] for each in heard.values("event")] == list(range(2, 61, 2))
+        assert "camera/yard/event: not authorized" in device.wait_idle().publisher.problem
+        assert device.outbox.dropped == 30
+
+
+@pytest.mark.parametrize(
+    ("limit", "old"), [("max_packet_size", False), ("message_size_limit", False), ("max_packet_size", True)]
+)
+def test_what_is_too_large_for_the_broker_is_reported_and_blocks_nothing(tmp_path, start, limit, old):
+    with (
+        Mosquitto(tmp_path / "broker", f"allow_anonymous true\n{limit} 2000") as broker,
+        Wire(broker.port, old) as wire,
+    ):
+        heard = broker.subscribe()
+        device = start(wire.port)
+        large = replace(crossing(), zone="x" * 3000)
+        device.publisher.events([crossing(), large, crossing(), large, crossing()])
+        device.publisher.snapshot("door", bytes(5000))
+        heard.wait("event", lambda last: last["seq"] == 5)
+        device.wait_idle().publisher.result(report(9))
+
+        assert heard.wait("result")["frame"] == 9
+        assert list(dict.fromkeys(each["seq"] for each in heard.values("event"))) == [1, 3, 5]
+        assert device.outbox.dropped == 2
+        assert "the broker refuses messages on edged/porch/camera/door/" in device.publisher.problem
+        assert "size" in device.publisher.problem
+
+
+def test_a_broker_that_takes_few_at_a_time_gets_them_all(tmp_path, start):
+    with Mosquitto(tmp_path / "broker", "allow_anonymous true\nmax_inflight_messages 2") as broker:
+        heard = broker.subscribe("edged/+/camera/+/event")
+        start(broker.port).publisher.events([crossing()] * 100)
+        heard.wait("event", lambda last: last["seq"] == 100)
+        assert [each["seq"] for each in heard.values("event")] == list(range(1, 101))
