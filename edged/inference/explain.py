@@ -6,6 +6,7 @@ A ModelUnavailable is worth another try. Any other ModelError will be the same n
 import re
 import signal
 import sys
+import textwrap
 from collections.abc import Sequence
 from typing import Literal
 
@@ -53,15 +54,15 @@ def reason(failure: WorkerFailure) -> str:
         if said:  # Less the time and thread that log lines start with, so that the wording is stable.
             text += ": " + re.sub(r"^[IWEF\d][^\]]*\d\] ", "", said[-1])
     printable = "".join(character if character.isprintable() else " " for character in text)
-    return " ".join(printable.split())[:MAX_REASON_CHARACTERS].rstrip(".")
+    return textwrap.shorten(printable, MAX_REASON_CHARACTERS, placeholder=" (and more)").rstrip(".")
 
 
 def _no_start(failure: WorkerFailure, info: ModelInfo, plan: Plan) -> ModelError:
     python = plan.python or sys.executable
     if not isinstance(failure, Refused) or str(failure):
         return ModelError(
-            f"{info.path.name}: no runtime starts in {python}: {reason(failure)}. It must be a Python, 3.9 or "
-            f"later, with numpy and a runtime that suits it. {_RUNTIMES}"
+            f"{info.path.name}: no runtime starts in {python}: {reason(failure)}. It must be "
+            f"Python 3.9 or later, with numpy and a runtime that suits it. {_RUNTIMES}"
         )
     if info.flex_ops:
         return _no_flex(info, f"{python} has no TensorFlow")
@@ -76,8 +77,9 @@ def _lack(text: str, info: ModelInfo, runtime: str | None) -> ModelError | None:
     if "unresolved custom op" in text and EDGETPU_OP not in text:
         ops = [op for op in info.custom_ops if op != EDGETPU_OP and op not in info.flex_ops]
         return ModelError(
-            f"{name} needs the custom op {_listed(ops)}, which {runtime} lacks. Name a library that provides it "
-            f"with `delegate: {{library: FILE.so}}`, or export the model with builtin ops only. {_RUNTIMES}"
+            f"{name} needs the custom op {_listed(ops)}, which {runtime} lacks. "
+            "Name a library that provides it with `delegate: {library: FILE.so}`, "
+            f"or export the model with builtin ops only. {_RUNTIMES}"
         )
     if newer := re.search(r"builtin opcode '(\w+)' version '(\d+)'", text):
         return ModelError(
@@ -117,8 +119,9 @@ def _edgetpu_cause(
     segfault = isinstance(failure, Died) and failure.status == -signal.SIGSEGV and stage != "run"
     if segfault or _MISMATCH_SIGNS.search(str(failure)):
         return "mismatch", (
-            f"{plan.library} does not match {runtime}: {reason(failure)}. Run `sudo scripts/install --coral`, "
-            "set `python: /opt/edged/coral/bin/python`, and use a libedgetpu built for that runtime"
+            f"{plan.library} does not match {runtime}: {reason(failure)}. "
+            "Run `sudo scripts/install --coral`, set `python: /opt/edged/coral/bin/python`, "
+            "and use a libedgetpu built for that runtime"
         )
     if stage == "delegate" and isinstance(failure, Refused):
         if failure.kind == "ValueError":

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import IO, Any
 
-from edged.core.errors import ModelError
+from edged.core.errors import ModelError, ModelUnavailable
 from edged.core.model import ModelInfo, Tensor
 from edged.inference.explain import Stage, explain
 from edged.inference.graph import assigns_variables
@@ -27,7 +27,6 @@ class HostedModel:
         self.runner, self.plan, self.file = runner, plan, file
         self.loaded = False  # In the present worker.
         self.has_worked = False
-        self.retry_at = 0.0
         self.backoff = Backoff()
         self.stage: Stage = "start"
         self._info = runner.info
@@ -81,8 +80,13 @@ class HostedModel:
     def is_reshaped(self, inputs: Sequence[Tensor]) -> bool:
         return any(given.shape != own.shape for given, own in zip(inputs, self._info.inputs, strict=True))
 
-    def explain(self, failure: WorkerFailure) -> ModelError:
-        return explain(failure, self.stage, self._info, self.plan, self.runner.runtime)
+    def explain(self, failure: WorkerFailure, stage: Stage | None = None) -> ModelError:
+        return explain(failure, stage or self.stage, self._info, self.plan, self.runner.runtime)
+
+    def outage(self, failure: WorkerFailure, stage: Stage | None = None) -> ModelUnavailable:
+        """The same, for a failure that will be tried again whatever its cause."""
+        error = self.explain(failure, stage)
+        return error if isinstance(error, ModelUnavailable) else ModelUnavailable(str(error))
 
     def _open(self, process: WorkerProcess) -> None:
         message = {

@@ -15,7 +15,7 @@ from typing import Any
 from edged.core.model import Tensor
 from edged.inference import worker
 
-MAX_CHATTER_BYTES = 4096
+_PIPE_BYTES = 2**16
 _GRACE_S = 0.3
 
 # Delegates read variables of their own, so all others are passed on.
@@ -49,6 +49,11 @@ class Died(Lost):
         self.status, self.chatter = status, chatter
 
 
+def as_failure(error: Exception) -> WorkerFailure:
+    """Anything else, such as no memory for an answer, leaves the exchange half done."""
+    return error if isinstance(error, WorkerFailure) else Lost(f"its worker was given up after {error!r}")
+
+
 class WorkerProcess:
     """The process dies with the thread that made it, so that thread must outlive it."""
 
@@ -56,7 +61,6 @@ class WorkerProcess:
         ours, theirs = socket.socketpair()
         # Neither end blocks, so a talkative runtime loses words and never waits or fills memory.
         self._chatter_pipe, chatter_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        self._chatter = b""
         self._channel = worker.Channel(ours)
         for end in (ours, theirs):
             end.setblocking(True)
@@ -88,11 +92,11 @@ class WorkerProcess:
             self._channel.send(message, tensors)
             if fd is not None:
                 socket.send_fds(self._channel.connection, [b"\0"], [fd])
-        self._listen()
 
     def receive(self) -> tuple[dict[str, Any], list[Tensor]]:
         with self._watched():
             answer, tensors = self._channel.receive()
+        self._read_chatter()  # Only last words are of use.
         if "error" in answer:
             raise Refused(answer["error"], answer["kind"])
         return answer, tensors
@@ -135,12 +139,13 @@ class WorkerProcess:
         return self._process.returncode
 
     def _death(self) -> Died:
-        self._listen()
-        return Died(self._process.returncode, self._chatter.decode(errors="replace"))
+        return Died(self._process.returncode, self._read_chatter().decode(errors="replace"))
 
-    def _listen(self) -> None:
-        with suppress(BlockingIOError):
-            self._chatter = (self._chatter + os.read(self._chatter_pipe, 2**16))[-MAX_CHATTER_BYTES:]
+    def _read_chatter(self) -> bytes:
+        try:
+            return os.read(self._chatter_pipe, _PIPE_BYTES)
+        except BlockingIOError:
+            return b""
 
 
 def _ending(status: int | None) -> str:

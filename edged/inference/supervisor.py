@@ -1,6 +1,6 @@
 """The thread that feeds one worker process, and replaces it when it dies or hangs."""
 
-import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -10,16 +10,13 @@ from functools import partial
 from edged.core.errors import ModelError, ModelUnavailable
 from edged.inference.explain import reason
 from edged.inference.hosted import HostedModel
-from edged.inference.process import Died, Hung, Lost, Refused, WorkerFailure, WorkerProcess
+from edged.inference.process import Died, Hung, Lost, Refused, WorkerFailure, WorkerProcess, as_failure
 from edged.inference.runner import Request
 from edged.inference.timing import DEVICE_RETRY_S, Patience
 
 _IDLE_CHECK_S = 0.5
 _FIRST_LOAD_TRIES = 3  # A death may have come from outside, so one proves nothing about the model.
 _DEVICE_TRIES_PER_WORKER = 300  # Whatever a delegate leaks in failing is freed now and then.
-_SPOILER_DELAY_S = 15.0
-
-log = logging.getLogger(__name__)
 
 
 class Supervisor:
@@ -56,9 +53,6 @@ class Supervisor:
                 self._step()
             except Lost as failure:
                 self._lose_worker(failure)
-            except Exception as error:  # Such as no memory. No future may be left waiting.
-                log.exception("a model's supervisor failed")
-                self._lose_worker(Lost(repr(error)))
         self._end_process()
         for model in self._models:
             model.file.close()
@@ -67,7 +61,7 @@ class Supervisor:
         with self.changed:
             chore, turn = self._next_chore(), None
             if not chore and not (turn := self._next_turn()) and not self._stopping:
-                due = [model.retry_at - time.monotonic() for model in self._models if not model.loaded]
+                due = [model.backoff.due - time.monotonic() for model in self._models if not model.loaded]
                 self.changed.wait(min([_IDLE_CHECK_S, *due]))
         if chore:
             chore()
@@ -80,10 +74,8 @@ class Supervisor:
         for model in self._models:
             if model.runner.closed:
                 return partial(self._remove, model)
-        for model in self._models:
-            if not model.loaded and model.retry_at <= time.monotonic():
-                return partial(self._load, model)
-        return None
+        due = [model for model in self._models if not model.loaded and model.backoff.due <= time.monotonic()]
+        return partial(self._load, min(due, key=lambda model: model.backoff.due)) if due else None
 
     def _next_turn(self) -> tuple[HostedModel, Request] | None:
         for model in self._models:
@@ -107,23 +99,23 @@ class Supervisor:
                     if hand_over:
                         hand_over()
                 hand_over = partial(model.runner.finish, request, model.receive(process))
-            except (WorkerFailure, MemoryError) as failure:
-                self._fail_request(model, request, failure)
+            except Exception as error:
+                self._fail_request(model, request, as_failure(error))
                 return
             with self.changed:
                 turn = None if self._next_chore() else self._next_turn()
         if hand_over:
             hand_over()
 
-    def _fail_request(self, model: HostedModel, request: Request, failure: Exception) -> None:
-        if not isinstance(failure, WorkerFailure):
-            failure = Lost("memory ran out")
+    def _fail_request(self, model: HostedModel, request: Request, failure: WorkerFailure) -> None:
         error = ModelError(f"{model.runner.info.path.name} failed on this input: {reason(failure)}")
         if model.plan.on_edgetpu or (isinstance(failure, Lost) and not model.is_reshaped(request.inputs)):
-            error = ModelUnavailable(str(model.explain(failure)))
+            error = model.outage(failure)
             self._lose_worker(failure)
         elif isinstance(failure, Lost):
-            self._end_process()  # The shape is the likely cause, so other requests wait for the next worker.
+            # The shape is the likely cause, so other requests wait for the next worker.
+            model.backoff.failed()
+            self._end_process()
         model.runner.finish(request, error)
 
     def _load(self, model: HostedModel) -> None:
@@ -131,8 +123,8 @@ class Supervisor:
             process = self._process or self._start_process(model)
             model.runner.runtime = self._runtime
             model.load(process)
-        except WorkerFailure as failure:
-            self._fail_load(model, failure)
+        except Exception as error:
+            self._fail_load(model, as_failure(error))
 
     def _start_process(self, model: HostedModel) -> WorkerProcess:
         model.stage, started = "start", time.monotonic()
@@ -158,25 +150,28 @@ class Supervisor:
     def _fail_load(self, model: HostedModel, failure: WorkerFailure) -> None:
         error, shared = model.explain(failure), any(other.loaded for other in self._models)
         hopeless = not (model.has_worked or isinstance(error, ModelUnavailable))
-        if model.stage == "delegate" and isinstance(failure, Refused) and not hopeless:
-            # The device is away, and asking again in the same worker costs next to nothing.
-            delay_s = DEVICE_RETRY_S
-            self._device_tries += 1
-            keep_worker = self._device_tries < _DEVICE_TRIES_PER_WORKER
+        # When only the device is away, asking again in the same worker costs next to nothing.
+        device_away = model.stage == "delegate" and isinstance(failure, Refused) and not hopeless
+        self._device_tries += 1
+        if device_away:
+            model.backoff.wait(DEVICE_RETRY_S)
         else:
-            delay_s, keep_worker = model.backoff.next_delay_s(), False
-        if shared and isinstance(failure, Lost):  # It may be what brings the other models' worker down.
-            delay_s = max(delay_s, _SPOILER_DELAY_S * (model.backoff.failures - 1))
-        model.retry_at = time.monotonic() + delay_s
+            model.backoff.failed(harmed_others=shared and isinstance(failure, Lost))
         if not hopeless:
-            model.runner.set_failed(
-                error if isinstance(error, ModelUnavailable) else ModelUnavailable(str(error))
-            )
-        if isinstance(failure, Lost) or not (shared or keep_worker):
+            self._report_away(model, failure)
+        worth_keeping = shared or (device_away and self._device_tries < _DEVICE_TRIES_PER_WORKER)
+        if isinstance(failure, Lost) or not worth_keeping:
             self._lose_worker(failure)
         if hopeless and not (isinstance(failure, Died) and model.backoff.failures < _FIRST_LOAD_TRIES):
-            model.retry_at = float("inf")
+            model.backoff.wait(math.inf)
             model.runner.set_failed(error)
+
+    def _report_away(self, model: HostedModel, failure: WorkerFailure) -> None:
+        model.runner.set_failed(model.outage(failure))
+        if isinstance(failure, Hung):  # Those in line for the same device need not each wait to learn of it.
+            for other in list(self._models):
+                if not other.loaded and other.runner.problem is None:
+                    other.runner.set_failed(other.outage(failure, model.stage))
 
     def _remove(self, model: HostedModel) -> None:
         with self.changed:
@@ -189,8 +184,8 @@ class Supervisor:
     def _lose_worker(self, failure: WorkerFailure) -> None:
         for model in list(self._models):
             if model.loaded and not model.runner.closed:
-                model.retry_at = time.monotonic() + model.backoff.next_delay_s()
-                model.runner.set_failed(model.explain(failure))
+                model.backoff.failed()
+                model.runner.set_failed(model.outage(failure))
         self._end_process()
 
     def _end_process(self) -> None:

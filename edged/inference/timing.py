@@ -27,20 +27,28 @@ class Patience:
 
 
 class Backoff:
-    """Quick after a lone failure, at most 5 s for two minutes or so, and then twice a minute."""
+    """When the next try is `due`: soon after a lone failure, then every 5 s, and at length every 30 s."""
 
     _RECOVERED_AFTER_S = 5.0
 
     def __init__(self) -> None:
+        self.due = time.monotonic()
         self.failures = 0
+        self._penalty_s = 0.0
         self._working_since: float | None = None
 
     def succeeded(self) -> None:
-        self._working_since = time.monotonic()
+        self._working_since, self._penalty_s = time.monotonic(), 0.0
 
-    def next_delay_s(self) -> float:
+    def failed(self, harmed_others: bool = False) -> None:
         if self._working_since and time.monotonic() - self._working_since > self._RECOVERED_AFTER_S:
             self.failures = 0
         self._working_since = None
         self.failures += 1
-        return min(5.0, 0.125 * 2.0**self.failures) if self.failures < 25 else 30.0
+        delay_s = min(5.0, 0.125 * 2.0**self.failures) if self.failures < 25 else 30.0
+        if harmed_others:  # A model that brings a shared worker down must seldom get the chance.
+            delay_s = self._penalty_s = min(300.0, max(5.0, self._penalty_s * 4))
+        self.wait(delay_s)
+
+    def wait(self, seconds: float) -> None:
+        self.due = time.monotonic() + seconds

@@ -1,4 +1,4 @@
-"""The only code that touches an interpreter. It runs as a process of its own, answering one message at a time.
+"""The only code that touches an interpreter. It is a process of its own, and answers messages in turn.
 
 `python:` may start it in another environment, so it needs only numpy, a runtime and Python 3.9.
 """
