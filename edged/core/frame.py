@@ -47,6 +47,7 @@ class Frame:
     arrived: float  # The monotonic clock at arrival.
     load: Callable[[], Picture]  # Most frames are never looked at, so the picture is made on demand.
     effort: Effort = Effort.FULL
+    backlog: bool = False  # Decoded late, on waking. A newer frame does not replace it.
 
     @cached_property
     def picture(self) -> Picture:

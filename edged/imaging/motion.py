@@ -1,0 +1,83 @@
+"""What has changed in a picture since it was last inferred."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import cv2
+import numpy as np
+
+from edged.core.frame import Picture, Pixels
+from edged.core.geometry import Box, Polygon
+
+# Each cell of a thumbnail is the mean of many pixels, which averages sensor and codec noise away.
+THUMBNAIL_SIDE = 256
+LEAST_DIFFERENCE = 12  # Of 255.
+NOISE_FACTOR = 6  # A cell has changed when it differs by this many times the median difference.
+LEAST_CELLS = 4
+MAX_GAIN = 1.2  # More light than this, or less, is a change in itself.
+MAX_CHANGES = 32
+
+
+@dataclass(frozen=True)
+class Change:
+    box: Box
+    share: float  # Of the frame, in changed cells.
+
+
+def thumbnail(picture: Picture) -> Pixels:
+    """Small, gray and upright."""
+    luma = picture.planes[0] if picture.is_yuv else cv2.cvtColor(picture.planes[0], cv2.COLOR_RGB2GRAY)
+    # Halving has a fast path in OpenCV, and other factors do not.
+    while max(luma.shape) > THUMBNAIL_SIDE * 1.25 and min(luma.shape) > 1:
+        height, width = luma.shape[0] // 2, luma.shape[1] // 2
+        luma = cv2.resize(luma[: height * 2, : width * 2], (width, height), interpolation=cv2.INTER_AREA)
+    return np.array(np.rot90(luma, -picture.rotate // 90), np.uint8, order="C")
+
+
+class Motion:
+    def __init__(self, ignore: Sequence[Polygon]) -> None:
+        self._ignore = ignore
+        self._reference: Pixels = np.empty((0, 0), np.uint8)
+        self._watched: Pixels = np.empty((0, 0), np.uint8)
+
+    def changes(self, current: Pixels) -> list[Change] | None:
+        """The largest changes first, or None when there is nothing to compare with."""
+        if current.shape != self._reference.shape:
+            return None
+        expected = cv2.convertScaleAbs(self._reference, alpha=self._gain(current))
+        difference = cv2.absdiff(current, expected)
+        noise = float(np.median(difference[::4, ::4]))
+        # A high median is no noise: most of the picture has changed.
+        least = min(max(LEAST_DIFFERENCE, NOISE_FACTOR * noise), 2.5 * LEAST_DIFFERENCE)
+        changed = (difference > least).astype(np.uint8) & self._watched
+        return _blobs(changed) if np.count_nonzero(changed) >= LEAST_CELLS else []
+
+    def accept(self, current: Pixels, regions: Sequence[Box]) -> None:
+        """These regions have been inferred."""
+        height, width = current.shape
+        if current.shape != self._reference.shape:
+            self._reference, self._watched = current.copy(), np.ones_like(current)
+            for polygon in self._ignore:
+                cv2.fillPoly(self._watched, [np.round(np.multiply(polygon, (width, height))).astype(int)], 0)
+        for x0, y0, x1, y1 in regions:
+            cells = np.s_[int(y0 * height) : ceil(y1 * height), int(x0 * width) : ceil(x1 * width)]
+            self._reference[cells] = current[cells]
+
+    def _gain(self, current: Pixels) -> float:
+        """How much brighter the whole picture has become, as when a cloud passes or exposure hunts."""
+        ratios = (current[::4, ::4] + 1.0) / (self._reference[::4, ::4] + 1.0)
+        return float(np.clip(np.median(ratios), 1 / MAX_GAIN, MAX_GAIN))
+
+
+def _blobs(changed: Pixels) -> list[Change]:
+    height, width = changed.shape
+    # Growing the cells joins the pieces of one object, whose plain middle does not change as it moves.
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(cv2.dilate(changed, np.ones((3, 3), np.uint8)))
+    cells = np.bincount(labels[changed > 0], minlength=count)
+    return [
+        Change((x / width, y / height, (x + w) / width, (y + h) / height), int(cells[blob]) / changed.size)
+        for blob in np.argsort(-cells, kind="stable")[:MAX_CHANGES]
+        if cells[blob] >= LEAST_CELLS
+        for x, y, w, h in [stats[blob, :4].tolist()]
+    ]

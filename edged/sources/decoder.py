@@ -1,0 +1,155 @@
+"""Packets to frames, with less effort while nothing happens."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import av
+from av.codec.context import ThreadType
+from av.video.codeccontext import VideoCodecContext
+
+from edged.core.frame import Effort, Frame
+from edged.sources.planes import to_picture
+from edged.sources.stream import MAX_FRAME_PIXELS, Packet, Stream
+from edged.sources.timeline import MAX_REORDERED
+
+# A stream whose keyframes are further apart than this is always decoded in full.
+MAX_GROUP_S = 4.5
+MAX_GROUP_BYTES = 8 * 1024 * 1024
+_MAX_THREADS = 4
+
+
+@dataclass(frozen=True)
+class Arrival:
+    packet: Packet
+    index: int
+    position_s: float
+    time: float
+    arrived: float
+
+
+class Decoder:
+    """Gives frames in the order that they are shown. A damaged packet costs only its own frames."""
+
+    def __init__(self, stream: Stream, rotate: int, effort: Effort = Effort.FULL, threaded: bool = False):
+        self.effort = effort
+        self._rotate = (stream.rotate + rotate) % 360
+        self._context = _open(stream, effort, threaded)
+        self._inside: dict[int, Arrival] = {}  # Fed and not yet out, by index.
+        self._last_index = 0
+        self._stamps_give_order = True
+
+    def decode(self, arrival: Arrival) -> list[Frame]:
+        self._inside[arrival.index] = arrival
+        if len(self._inside) > MAX_REORDERED + _MAX_THREADS:
+            del self._inside[next(iter(self._inside))]
+        self._last_index = arrival.packet.pts = arrival.packet.dts = arrival.index
+        return list(self._frames(arrival.packet))
+
+    def drain(self) -> list[Frame]:
+        """The frames held back for reordering. The next packet must be a keyframe."""
+        frames = list(self._frames(None))
+        self._context.flush_buffers()
+        self._inside.clear()
+        return frames
+
+    def _frames(self, packet: Packet | None) -> Iterator[Frame]:
+        try:
+            decoded = self._context.decode(packet)
+        except av.FFmpegError:
+            return
+        for frame in decoded:
+            if arrival := self._arrival_of(frame.pts):
+                index = self._last_index - len(self._inside)
+                load = partial(to_picture, frame, self._rotate)
+                yield Frame(index, arrival.position_s, arrival.time, arrival.arrived, load, self.effort)
+
+    def _arrival_of(self, index: int | None) -> Arrival | None:
+        # Raw and AVI streams are stamped in the order sent, so a frame turns up after it was given up on.
+        self._stamps_give_order &= index in self._inside
+        if not self._stamps_give_order or index is None:
+            return self._inside.pop(next(iter(self._inside))) if self._inside else None
+        arrival = self._inside.pop(index)
+        self._inside = {
+            key: held for key, held in self._inside.items() if held.position_s > arrival.position_s
+        }
+        return arrival
+
+
+def _open(stream: Stream, effort: Effort, threaded: bool) -> VideoCodecContext:
+    context = stream.new_decoder()
+    if not context.is_open:
+        context.thread_count = min(_MAX_THREADS, os.cpu_count() or 1) if threaded else 1
+        context.thread_type = ThreadType.AUTO
+        context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
+        if effort is Effort.CHEAP:
+            context.options["skip_loop_filter"] = "nokey"
+    return context
+
+
+class ThriftyDecoder:
+    """Decodes with the effort asked for, and keeps the packets that it takes to wake up properly."""
+
+    def __init__(self, stream: Stream, rotate: int) -> None:
+        self._new = partial(Decoder, stream, rotate)
+        self._decoder = self._new()
+        self._can_save = stream.codec in ("h264", "hevc")
+        self._threaded = False
+        self._earlier: list[Arrival] = []  # The group before this one, while only keyframes are decoded.
+        self._group: list[Arrival] | None = None  # Since the last keyframe; None when that was too long ago.
+        self._group_bytes = 0
+
+    @property
+    def effort(self) -> Effort:
+        return self._decoder.effort
+
+    def must_wake(self, wanted: Effort) -> bool:
+        return self.effort is not Effort.FULL and (wanted is not self.effort or self._group_is_full())
+
+    def wake(self) -> Iterator[Frame]:
+        """Decodes the kept packets again, in full."""
+        kept, self._earlier = [*self._earlier, *(self._group or [])], []
+        self._decoder = self._new(Effort.FULL, self._threaded)
+        for arrival in kept:
+            yield from self._decoder.decode(arrival)
+
+    def decode(self, arrival: Arrival, wanted: Effort) -> list[Frame]:
+        frames = self._start_group(wanted) if arrival.packet.is_keyframe and self._can_save else []
+        if self._group_is_full():
+            self._group = None
+        elif self._group is not None:
+            self._group.append(arrival)
+            self._group_bytes += arrival.packet.size
+        if self.effort is not Effort.KEYFRAMES:
+            return frames + self._decoder.decode(arrival)
+        if arrival.packet.is_keyframe:
+            keyframe = self._decoder.decode(arrival) + self._decoder.drain()
+            # With intra refresh, what is marked as a keyframe is no whole picture.
+            self._can_save = bool(keyframe)
+            frames += keyframe
+        return frames
+
+    def drain(self) -> list[Frame]:
+        return self._decoder.drain()
+
+    def hurry(self) -> None:
+        """After packets were dropped for lack of time: starts afresh, on several cores."""
+        self.drain()
+        self._threaded, self._earlier, self._group = True, [], None
+        self._decoder = self._new(Effort.FULL, self._threaded)
+
+    def _start_group(self, wanted: Effort) -> list[Frame]:
+        frames = []
+        if wanted is not self.effort and self._group is not None and not self._group_is_full():
+            frames = self.drain()
+            self._decoder = self._new(wanted, self._threaded)
+        self._earlier = (self._group or []) if self.effort is Effort.KEYFRAMES else []
+        self._group, self._group_bytes = [], 0
+        return frames
+
+    def _group_is_full(self) -> bool:
+        if not self._group:
+            return False
+        span_s = self._group[-1].position_s - self._group[0].position_s
+        return span_s > MAX_GROUP_S or self._group_bytes > MAX_GROUP_BYTES or not self._can_save

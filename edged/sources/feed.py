@@ -1,0 +1,113 @@
+"""A thread that reads one source for ever, and holds its newest frame."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from copy import copy
+
+from edged.config.camera import CameraConfig
+from edged.core.errors import SourceError
+from edged.core.frame import Frame
+from edged.sources.reader import Reader
+from edged.sources.stream import LoginRefused
+
+RETRY_S = (0.25, 0.5, 1.0, 2.0)
+LOGIN_RETRY_S = 5.0  # Cameras lock out those who try often.
+SILENT_S = 7.0  # With no frame for this long, a camera is offline.
+GRACE_S = 3.0  # A dropped connection that is back this soon is no outage.
+MAX_CATCH_UP_S = 2.0  # How long a backlog may hold up the live stream.
+
+log = logging.getLogger(__name__)
+
+
+class Feed:
+    def __init__(self, config: CameraConfig, on_frame: Callable[[], None], previous: "Feed | None" = None):
+        """Positions and counts carry on from the `previous` feed of the same camera."""
+        self.reader: Reader = Reader(
+            config, copy(previous.reader.timeline) if previous else None, real_time=True
+        )
+        self.reconnects: int = previous.reconnects if previous else 0
+        self.ended = False  # A file has played to its end.
+        self.latest: Frame | None = None
+        self._config, self._on_frame = config, on_frame
+        self._slot: Frame | None = None
+        self._slot_changed = threading.Condition()
+        self._failure: str | None = None
+        self._started = self._last_attempt = time.monotonic()
+        self._thread = threading.Thread(target=self._run, name="feed", daemon=True)
+        self._thread.start()
+
+    @property
+    def has_frame(self) -> bool:
+        return self._slot is not None
+
+    def take(self) -> Frame | None:
+        with self._slot_changed:
+            frame, self._slot = self._slot, None
+            self._slot_changed.notify()
+        return frame
+
+    @property
+    def online(self) -> bool:
+        if self.reader.last_frame is None or self.ended:
+            return False
+        if self._config.source.kind == "file":
+            return self._failure is None
+        return time.monotonic() - self.reader.last_frame < (GRACE_S if self._failure else SILENT_S)
+
+    @property
+    def problem(self) -> str | None:
+        starting = self._failure is None and time.monotonic() - self._started < SILENT_S
+        if self.online or self.ended or starting:
+            return None
+        return f"{self._config.source}: {self._failure or 'no picture is coming; waiting for a keyframe'}"
+
+    def stalled_s(self) -> float:
+        if self.ended:
+            return 0.0
+        return time.monotonic() - max(self._last_attempt, self.reader.last_frame or 0.0)
+
+    def stop(self) -> None:
+        # Closing from another thread crashes FFmpeg, so the reader closes, at its next packet or timeout.
+        self.reader.stop.set()
+
+    def join(self, timeout_s: float) -> None:
+        self._thread.join(timeout_s)
+
+    def _run(self) -> None:
+        failures = 0
+        while not self.reader.stop.is_set() and not self.ended:
+            self._last_attempt = time.monotonic()
+            try:
+                self._read()
+                continue
+            except SourceError as error:
+                self._failure, refused = str(error), isinstance(error, LoginRefused)
+            except Exception as error:
+                # Only the type is told: a library's message may hold the address, and so a password.
+                self._failure, refused = f"reading failed with {type(error).__name__}", False
+            log.debug("%s: %s", self._config.source, self._failure)
+            failures = 0 if (self.reader.last_frame or 0.0) > self._last_attempt else failures + 1
+            wait_s = LOGIN_RETRY_S if refused and failures > 1 else RETRY_S[min(failures, len(RETRY_S) - 1)]
+            self.reader.stop.wait(wait_s)
+        self._on_frame()
+
+    def _read(self) -> None:
+        catch_up_until = 0.0
+        for frame in self.reader.frames(lambda: self.has_frame):
+            if self._failure and self.latest:
+                self.reconnects += 1
+            self._failure = None
+            if not (self.latest and self.latest.backlog):
+                catch_up_until = time.monotonic() + MAX_CATCH_UP_S
+            with self._slot_changed:
+                if self._slot and self._slot.backlog:
+                    self._slot_changed.wait(catch_up_until - time.monotonic())
+                self._slot = self.latest = frame
+            self._on_frame()
+        if self._config.source.kind != "file":
+            raise SourceError("the stream ended; the camera may be restarting")
+        if (self.reader.last_frame or 0.0) < self._last_attempt:
+            raise SourceError("has no frame that can be decoded")
+        self.ended = not self._config.loop

@@ -1,0 +1,88 @@
+"""The Raspberry Pi camera, through `rpicam-vid`."""
+
+import os
+import select
+import shutil
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import av
+from av.video.codeccontext import VideoCodecContext
+
+from edged.core.errors import SourceError
+from edged.sources.stream import TIMEOUT_S, Packet, Stream, blank_decoder, check_size, no_frames
+
+DEFAULT_SIZE = (1280, 720)
+MAX_FPS = 30
+MIN_FPS = 10  # Slower, and exposure takes seconds to settle while moving things blur.
+_ROW_ALIGNMENT = 128  # Other widths get padded rows, by an amount that differs between boards.
+_KEPT_LOG_BYTES = 4096
+
+
+@contextmanager
+def open_picamera(
+    number: str, size: tuple[int, int] | None, fps: float | None, stop: threading.Event
+) -> Iterator[Stream]:
+    program = shutil.which("rpicam-vid") or shutil.which("libcamera-vid")
+    if program is None:
+        raise SourceError("rpicam-vid is not installed; run: sudo apt install rpicam-apps-lite")
+    width, height = _unpadded(size or DEFAULT_SIZE)
+    check_size(width, height)
+    rate = min(max(fps or MAX_FPS, MIN_FPS), MAX_FPS)
+    command = [program, "-t", "0", "-n", "--codec", "yuv420", "--flush", "-o", "-", "--camera", number]
+    command += ["--width", str(width), "--height", str(height), "--framerate", f"{rate:g}"]
+
+    def new_decoder() -> VideoCodecContext:
+        decoder = blank_decoder("rawvideo")
+        decoder.width, decoder.height, decoder.pix_fmt = width, height, "yuvj420p"
+        return decoder
+
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, bufsize=0, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as process:
+        try:
+            packets = _packets(process, width * height * 3 // 2, stop)
+            yield Stream("rawvideo", packets, new_decoder, stamped=False)
+        finally:
+            process.kill()
+
+
+def _unpadded(size: tuple[int, int]) -> tuple[int, int]:
+    """The nearest size of the same shape whose rows need no padding."""
+    width = max(1, round(size[0] / _ROW_ALIGNMENT)) * _ROW_ALIGNMENT
+    return width, max(1, round(size[1] * width / size[0] / 2)) * 2
+
+
+def _packets(process: subprocess.Popen[bytes], frame_bytes: int, stop: threading.Event) -> Iterator[Packet]:
+    assert process.stdout and process.stderr
+    video, log = process.stdout.fileno(), process.stderr.fileno()
+    open_pipes, said = [video, log], b""
+    packet, filled, deadline = av.Packet(frame_bytes), 0, time.monotonic() + 2 * TIMEOUT_S
+    while open_pipes:
+        if stop.is_set():
+            return
+        if time.monotonic() > deadline:  # After a sensor timeout, rpicam-vid tries for ever in silence.
+            raise no_frames()
+        for pipe in select.select(open_pipes, [], [], 0.2)[0]:
+            if pipe == log:
+                count = len(chunk := os.read(log, 65536))
+                said = (said + chunk)[-_KEPT_LOG_BYTES:]
+            else:
+                filled += (count := os.readv(video, [memoryview(packet)[filled:]]))
+            if not count:
+                open_pipes.remove(pipe)
+        if filled == frame_bytes:
+            yield packet
+            packet, filled, deadline = av.Packet(frame_bytes), 0, time.monotonic() + TIMEOUT_S
+    raise _explain_exit(said.decode(errors="replace"))
+
+
+def _explain_exit(log: str) -> SourceError:
+    if "no cameras available" in log:
+        return SourceError("no Pi camera was found; check its cable, then run: rpicam-hello --list-cameras")
+    if "failed to acquire camera" in log.lower():
+        return SourceError("in use by another program")
+    errors = [line for line in log.splitlines() if line.startswith("ERROR")]
+    return SourceError(f"rpicam-vid ended: {errors[-1] if errors else 'it gave no reason'}")

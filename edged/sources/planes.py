@@ -1,0 +1,27 @@
+"""FFmpeg's frames as Pictures, without a copy where the format allows."""
+
+from typing import cast
+
+import numpy as np
+from av.video.frame import VideoFrame
+
+from edged.core.frame import Picture
+
+_PLANAR = {f"yuv{full}{sampling}p" for full in ("", "j") for sampling in (420, 422, 444, 440, 411)}
+_BT709 = 1  # AVCOL_SPC_BT709
+_FULL_RANGE = 2  # AVCOL_RANGE_JPEG
+
+
+def to_picture(frame: VideoFrame, rotate: int) -> Picture:
+    name = frame.format.name
+    if frame.format.is_rgb or frame.format.has_palette or name.startswith(("gray", "ya")):
+        return Picture((frame.to_ndarray(format="rgb24", threads=1).astype(np.uint8, copy=False),), rotate)
+    full_range = frame.color_range == _FULL_RANGE or name.startswith("yuvj")
+    planar = frame if name in _PLANAR else frame.reformat(format="yuv420p", threads=1)
+    planes = tuple(
+        np.frombuffer(cast(bytes, plane), np.uint8).reshape(-1, plane.line_size)[
+            : plane.height, : plane.width
+        ]
+        for plane in planar.planes
+    )
+    return Picture(planes, rotate, full_range, bt709=frame.colorspace == _BT709)

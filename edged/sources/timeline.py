@@ -1,0 +1,70 @@
+"""A stream's own clock, mended so that it starts at 0 and runs on through jumps and reconnections."""
+
+from dataclasses import dataclass
+
+MAX_REORDERED = 16  # H.264 and H.265 show no frame later than this many after it was sent.
+MAX_LIVE_JUMP_S = 2.0
+MAX_FILE_JUMP_S = 30.0
+_LEAST_STEP_S = 0.001
+
+
+@dataclass
+class Timeline:
+    count: int = 0  # Of packets.
+    newest_s: float = 0.0
+    _offset_s: float | None = None
+    _last_stamp_s: float | None = None
+    _last_arrival: float | None = None
+    _behind: int = 0  # Packets in a row that came before the newest.
+
+    def restart(self) -> None:
+        """The next timestamps have nothing to do with those so far."""
+        self._offset_s = None
+
+    def place(self, stamp_s: float | None, arrival: float | None, interval_s: float) -> float:
+        """The position of a packet. `arrival` is None for a file, which keeps its own time."""
+        if arrival is None or self._last_arrival is None:
+            elapsed_s, leeway_s = interval_s, MAX_FILE_JUMP_S
+        else:
+            elapsed_s, leeway_s = max(arrival - self._last_arrival, _LEAST_STEP_S), MAX_LIVE_JUMP_S
+        position_s = self.newest_s + elapsed_s if self.count else 0.0
+        if stamp_s is not None:
+            if self._offset_s is not None and self._follows(stamp_s, self._offset_s, elapsed_s + leeway_s):
+                position_s = stamp_s + self._offset_s
+            else:
+                self._offset_s = position_s - stamp_s
+        self._behind = self._behind + 1 if position_s < self.newest_s else 0
+        self.newest_s = max(self.newest_s, position_s)
+        self._last_stamp_s, self._last_arrival = stamp_s, arrival
+        self.count += 1
+        return position_s
+
+    def _follows(self, stamp_s: float, offset_s: float, most_s: float) -> bool:
+        step_s = stamp_s + offset_s - self.newest_s
+        if step_s < 0:  # A B-frame, unless it is far behind or there are too many.
+            return -step_s <= most_s and self._behind < MAX_REORDERED
+        return step_s <= most_s and stamp_s != self._last_stamp_s
+
+
+class Pace:
+    """Thins a stream to at most `fps` frames a second of its own time. None keeps them all."""
+
+    _JITTER = 0.1  # Of an interval. A frame that is just early must not halve the rate.
+
+    def __init__(self, fps: float | None) -> None:
+        self.fps = fps
+        self._slot_s: float | None = None  # When the last frame was due.
+
+    def is_due(self, position_s: float) -> bool:
+        if self.fps is None or self._slot_s is None:
+            return True
+        return (position_s - self._slot_s) * self.fps >= 1 - self._JITTER
+
+    def take(self, position_s: float) -> None:
+        if self.fps is None or self._slot_s is None or (position_s - self._slot_s) * self.fps >= 2:
+            self._slot_s = position_s
+        else:
+            self._slot_s += 1 / self.fps
+
+    def restart(self) -> None:
+        self._slot_s = None

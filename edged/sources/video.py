@@ -1,0 +1,26 @@
+"""Video files, read as fast as they decode."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from edged.config.camera import CameraConfig
+from edged.config.source import Source
+from edged.core.errors import SourceError
+from edged.core.frame import Frame
+from edged.sources.reader import Reader
+
+
+def read_video(path: Path) -> Iterator[Frame]:
+    """Every frame."""
+    return read_to_end(
+        Reader(CameraConfig.model_validate({"source": Source("file", str(path)), "fps": "max"})), path
+    )
+
+
+def read_to_end(reader: Reader, path: Path) -> Iterator[Frame]:
+    try:
+        yield from reader.frames()
+    except SourceError as error:
+        raise SourceError(f"{path}: {error}") from None
+    if reader.last_frame is None:
+        raise SourceError(f"{path}: has no frame that can be decoded")
