@@ -1,0 +1,28 @@
+# After an edit, `edged check` finds mistakes. docs/configuration.md lists every key.
+
+mqtt:
+  host: localhost
+  # username: edged
+  # password_file: mqtt-password       # relative paths start at this file's folder
+  # home_assistant: true
+
+models:
+  detector:
+    path: models/detector.tflite       # `edged models list` names some to download
+
+cameras:
+  door:
+    source: rtsp://camera.local/stream # or http://..., /dev/video0, picamera, a video file
+    # username: admin
+    # password: 'in single quotes'
+    fps: 5                             # the most inferences a second
+    threshold: 0.5
+    # objects: [person, car]           # the labels to keep; all by default
+    # zones:                           # x and y run from 0 to 1, from the top left
+    #   porch:
+    #     points: [[0.1, 0.5], [0.6, 0.5], [0.6, 1], [0.1, 1]]
+    # lines:
+    #   gate:
+    #     points: [[0.7, 0], [0.7, 1]]
+
+# http: true                           # a live page at http://127.0.0.1:8080
