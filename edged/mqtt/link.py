@@ -28,6 +28,8 @@ RECEIPT_EVERY_S = 2.0
 LAGGING_S = 1.5
 SILENT_S = 7.0
 _TRY_LATER = (145, 151)  # Packet identifier in use, quota exceeded.
+_NOT_AUTHORIZED = 135
+_DENIED = "not authorized; allow the topic in its ACL"
 _TOO_LARGE = "they are too large; raise its limit on the size of a message"
 
 Done = Callable[[bool], None]  # Told whether the broker took the message.
@@ -59,6 +61,7 @@ class Link:
         self._subscribed: set[str] = set()
         self._progress_at = self._receipt_at = time.monotonic()
         self._queued_bytes = 0
+        self._last_refusal: tuple[str, int] | None = None  # If that was the broker's latest answer.
         self._farewell: ReasonCode | None = None
         self._client.on_publish = lambda _c, _d, mid, reason, _p: self._answers.append((mid, reason))
         self._client.on_unsubscribe = lambda _c, _d, mid, _reasons, _p: self._on_receipt(mid)
@@ -76,17 +79,20 @@ class Link:
         """For how many more messages of QoS 1."""
         return self._window - self._in_flight
 
-    @property
-    def unconfirmed(self) -> list[tuple[str, int]]:
-        return [(sent.topic, sent.size) for sent in self._sent]
+    def explain_hang_up(self) -> bool:
+        """Tells the refusals what was on the wire. True if a message is the likely cause."""
+        if self._last_refusal:  # Some versions of Mosquitto hang up after saying no.
+            self._refusals.blame(*self._last_refusal)
+            return True
+        return self._refusals.hung_up([(sent.topic, sent.size) for sent in self._sent])
 
     def send(self, message: Message, done: Done | None = None) -> bool:
         """False if the message must wait. Otherwise it is on its way, or has been refused."""
         topic, size = message.topic, len(message.payload)
-        if _packet_size(message) > self._max_packet:
-            return self._refuse(message, _TOO_LARGE, done)
-        if self._refusals.is_blamed(topic, size):
-            return self._refuse(message, "it hangs up at each; check its ACL and its limit on size", done)
+        if self._is_refused(message):
+            if done:
+                done(False)
+            return True
         if self._client.want_write() or (self._alone and self._sent) or (message.qos and not self.room):
             return False
         if self._is_waiting() and time.monotonic() - self._progress_at > LAGGING_S:
@@ -148,10 +154,14 @@ class Link:
         self._sent.append(_Sent(message.topic, len(message.payload), mid if message.qos else None, done))
         self._in_flight += message.qos
 
-    def _refuse(self, message: Message, why: str, done: Done | None) -> bool:
-        self._refusals.refused(message.topic, len(message.payload), why)
-        if done:
-            done(False)
+    def _is_refused(self, message: Message) -> bool:
+        topic, size = message.topic, len(message.payload)
+        if _packet_size(message) > self._max_packet:
+            self._refusals.refused(topic, size, _TOO_LARGE)
+        elif self._refusals.is_blamed(topic, size):
+            self._refusals.held_back(topic, size)
+        else:
+            return False
         return True
 
     def _ask_for_receipt(self) -> None:
@@ -164,7 +174,7 @@ class Link:
     def _on_receipt(self, mid: int) -> None:
         if self._receipt and self._receipt[0] == mid:
             self._confirm_through(self._receipt[1])
-            self._receipt = None
+            self._receipt = self._last_refusal = None
 
     def _on_subscribe(self, mid: int, reason: ReasonCode) -> None:
         if (topic := self._subscribing.pop(mid, None)) and reason.is_failure:
@@ -179,9 +189,11 @@ class Link:
                 raise failures.refused(self._config, reason.value, str(reason))
             self._confirm_through(sent)
             self._in_flight -= 1
+            self._last_refusal = None
             if reason.is_failure:
-                why = "not authorized; allow the topic in its ACL" if reason.value == 135 else f"{reason}"
-                self._refusals.refused(sent.topic, 0 if reason.value == 135 else sent.size, why)
+                denied = reason.value == _NOT_AUTHORIZED
+                self._last_refusal = sent.topic, 0 if denied else sent.size
+                self._refusals.refused(*self._last_refusal, _DENIED if denied else str(reason))
             if sent.done:
                 sent.done(not reason.is_failure)
 

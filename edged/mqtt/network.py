@@ -176,7 +176,7 @@ class Network:
     def _blame(self, link: Link, error: HungUp, lasted_s: float) -> None:
         if error.reason == failures.TAKEN_OVER:
             self._quick_hang_ups = HANG_UPS_OF_A_TWIN
-        elif self._refusals.hung_up(link.unconfirmed):
+        elif link.explain_hang_up():
             self._retry_s, self._quick_hang_ups = FIRST_RETRY_S, 0
         elif lasted_s < STEADY_S:
             self._quick_hang_ups += 1

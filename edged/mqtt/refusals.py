@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 HANG_UPS_TO_BLAME = 3
-SHOWN_S = 600.0  # Also how long a message that makes the broker hang up is held back before another try.
+HELD_BACK_S = 120.0  # Until what makes the broker hang up is tried again.
+SHOWN_S = 600.0
 MAX_TOPICS = 256
+_HANGS_UP = "it hangs up at each; check its ACL and its limit on size"
 
 Value = TypeVar("Value")
 
@@ -52,7 +54,15 @@ class Refusals:
         if not self.is_suspect(topic, size):
             return False
         suspect = self._suspects[topic]
-        return suspect.hang_ups >= HANG_UPS_TO_BLAME and time.monotonic() - suspect.since < SHOWN_S
+        return suspect.hang_ups >= HANG_UPS_TO_BLAME and time.monotonic() - suspect.since < HELD_BACK_S
+
+    def blame(self, topic: str, size: int) -> None:
+        _put(self._suspects, topic, _Suspect(size, HANG_UPS_TO_BLAME, time.monotonic()))
+
+    def held_back(self, topic: str, size: int) -> None:
+        """Keeps the broker's own reason, if it gave one."""
+        _, size, why = self._refused.get(topic, (0, size, _HANGS_UP))
+        self.refused(topic, size, why)
 
     def hung_up(self, unconfirmed: Sequence[tuple[str, int]]) -> bool:
         """Takes the topics and sizes that were on the wire. True if a suspect was there alone."""

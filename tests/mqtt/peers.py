@@ -5,7 +5,11 @@ import socket
 import subprocess
 import sys
 import threading
+from concurrent.futures import Future
 from contextlib import suppress
+
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from tests.support import needs
 from tests.support.process import Process, free_port
@@ -46,6 +50,18 @@ def retained(broker, **options):
     late.publish("end", "end")
     late.wait("end")
     return {message.topic: message.value for message in late.messages if message.retained}
+
+
+def ask(caller, number, payload, response_topic="edged/replies/caller/1", **options):
+    properties = Properties(PacketTypes.PUBLISH)
+    properties.ResponseTopic, properties.CorrelationData = response_topic, str(number).encode()
+    caller.publish("edged/predict/detector", payload, properties=properties, **options)
+
+
+def echo(model, payload):
+    answer = Future()
+    answer.set_result(f"{model}: ".encode() + payload)
+    return answer
 
 
 class Wire:

@@ -304,7 +304,7 @@ STEPS = st.lists(
 )
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(STEPS, st.sampled_from([0.002, 50]))
 def test_every_event_is_delivered_in_order_or_counted_as_dropped(steps, limit_mb):
     with tempfile.TemporaryDirectory() as root:

@@ -1,0 +1,79 @@
+"""The Mosquitto files that docs/fleet.md shows, and a long backlog."""
+
+import psutil
+
+from edged.mqtt.outbox import Outbox
+from tests.mqtt.device import crossing, event, report
+from tests.mqtt.peers import ask, echo, password_file
+from tests.support import needs
+from tests.support.broker import Mosquitto
+from tests.support.certificates import Authority
+from tests.support.waiting import wait_for
+
+FILES = needs.ROOT / "config/mosquitto"
+
+
+def test_the_docs_show_the_files_as_they_are():
+    page = (needs.ROOT / "docs/fleet.md").read_text()
+    assert [path.name for path in FILES.iterdir() if path.read_text() not in page] == []
+
+
+def test_the_acl_lets_a_device_do_all_its_work_and_speak_for_no_other(tmp_path, start):
+    users = password_file(tmp_path, porch="x", operator="x", caller="x", homeassistant="x")
+    with Mosquitto(tmp_path / "broker", f"password_file {users}\nacl_file {FILES / 'acl'}") as broker:
+        operator, caller, home = (
+            broker.subscribe(prepare=lambda client, user=user: client.username_pw_set(user, "x"))
+            for user in ("operator", "caller", "homeassistant")
+        )
+        login = {"username": "porch", "password": "x"}
+        device = start(broker.port, **login, home_assistant=True, predict=True, on_predict=echo).wait_idle()
+        other = start(broker.port, device="shed", **login)
+        other.wait_problem("not authorized")
+        device.publisher.events([event()])
+        operator.publish("edged/porch/command", {"command": "pause"})
+        ask(caller, 1, "picture")
+
+        assert operator.wait("event")["device"] == home.wait("config")["device"]["name"] == "porch"
+        assert caller.wait("caller/1") == "detector: picture"
+        assert wait_for(lambda: device.commands)[0].name == "pause"
+        assert device.publisher.problem is None
+        assert operator.values("shed/status") == caller.values("event") == []
+
+
+def test_the_bridge_carries_events_up_and_commands_down_and_keeps_results_local(tmp_path, start):
+    authority = Authority(tmp_path / "certs")
+    cert, key = authority.issue("site")
+    with Mosquitto(
+        tmp_path / "centre",
+        authority.mosquitto_settings() + "require_certificate true\nuse_identity_as_username true",
+    ) as centre:
+        heard = centre.subscribe(prepare=lambda client: client.tls_set(authority.cert, cert, key))
+        bridge = (FILES / "bridge.conf").read_text().replace("/etc/mosquitto/certs", str(authority.folder))
+        bridge = bridge.replace("central.example:8883", f"127.0.0.1:{centre.port}")
+        with Mosquitto(tmp_path / "site", f"allow_anonymous true\n{bridge}") as site:
+            device = start(site.port)
+            heard.wait("porch/status")
+            device.publisher.result(report())
+            device.wait_idle().publisher.events([event()])
+            heard.wait("event")
+            heard.publish("edged/porch/command", {"command": "reload"})
+            assert wait_for(lambda: device.commands)[0].name == "reload"
+            assert heard.values("result") == []
+
+
+def test_draining_100000_events_keeps_memory_flat_and_results_flowing(tmp_path, broker, start):
+    outbox = Outbox(tmp_path / "state-porch", 50)
+    for _ in range(100):
+        outbox.record("porch", [crossing()] * 1000)
+    outbox.close()
+    heard, process = broker.subscribe("edged/+/camera/+/result"), psutil.Process()
+    before = process.memory_info().rss
+    device = start(broker.port)
+    samples = []
+    while device.outbox.waiting:
+        device.publisher.result(report(len(samples)))
+        heard.wait("result", lambda result: result["frame"] == len(samples))
+        samples.append(process.memory_info().rss)
+    assert len(samples) > 10
+    assert max(samples) - before < 15e6  # The events are 25 MB.
+    assert device.outbox.dropped == 0
