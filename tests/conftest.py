@@ -1,8 +1,10 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from scripts.conveyor.scene import Conveyor
 from tests.support.broker import Mosquitto
 from tests.support.rtsp import RtspServer
 
@@ -38,3 +40,10 @@ def broker(tmp_path):
 def rtsp(tmp_path):
     with RtspServer(tmp_path / "mediamtx") as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    scene, path = Conveyor(seconds=8), tmp_path_factory.mktemp("clip") / "conveyor.mp4"
+    scene.write(path)
+    return SimpleNamespace(scene=scene, path=path)

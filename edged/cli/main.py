@@ -8,9 +8,8 @@ from typing import Any
 import click
 
 from edged import __version__
+from edged.cli.options import INVALID_CONFIG
 from edged.core.errors import ConfigError, EdgedError
-
-INVALID_CONFIG = 78
 
 # Each is a module here with a `command`. Only the one in use is imported, which keeps the daemon small.
 COMMANDS = (

@@ -1,8 +1,10 @@
-"""Options that several commands share."""
+"""What several commands share."""
 
 from pathlib import Path
 
 import click
+
+INVALID_CONFIG = 78  # EX_CONFIG, the exit status on which systemd does not restart the service.
 
 config_option = click.option(
     "-c",

@@ -14,6 +14,10 @@ class Zoom:
     def __init__(self, frame_size: tuple[int, int], input_size: tuple[int, int]) -> None:
         self._native = input_size[0] / frame_size[0], input_size[1] / frame_size[1]
 
+    @property
+    def helps(self) -> bool:
+        return self._native[0] * self._native[1] <= MAX_CROP_AREA
+
     def regions(self, targets: Sequence[Box], whole: bool) -> tuple[Box, ...]:
         """Crops that cover the targets, the first ones first, and the whole frame where they do not."""
         groups: list[Box] = []

@@ -1,0 +1,21 @@
+"""`edged reload`."""
+
+from pathlib import Path
+
+import click
+
+from edged.cli.options import config_option
+from edged.core.errors import ConfigError, EdgedError
+from edged.daemon.control import ask
+
+
+@click.command("reload")
+@config_option
+def command(config_path: Path) -> None:
+    """Tell the running daemon to reload, and wait for its verdict."""
+    verdict = ask(config_path, "reload")
+    if verdict is None:
+        raise EdgedError(f"no edged runs {config_path}; start it, or name its config with -c")
+    if verdict["error"]:
+        raise ConfigError(f"{verdict['error']}\nNothing has changed: the daemon goes on as before.")
+    click.echo(f"applied {config_path}")

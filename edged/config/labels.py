@@ -1,0 +1,67 @@
+"""The labels that a camera's settings name, held against those that its model can give."""
+
+from collections.abc import Iterable, Sequence
+
+from edged.config.camera import CameraConfig
+from edged.config.document import KeyPath
+from edged.core.errors import suggestion
+
+_SHOWN = 8
+
+
+def respelled(camera: CameraConfig, labels: Sequence[str]) -> tuple[CameraConfig, list[tuple[KeyPath, str]]]:
+    """The camera with each label spelt as the model spells it, and the labels that could never match."""
+    mistakes: list[tuple[KeyPath, str]] = []
+
+    def spelt(label: str, where: KeyPath, known: Sequence[str], otherwise: str) -> str:
+        if label in known or (label.isdecimal() and not labels):
+            return label
+        if same := [name for name in known if name.casefold() == label.casefold()]:
+            return same[0]
+        merged = [name for name, members in merge.items() if label.casefold() in map(str.casefold, members)]
+        if merged:
+            mistakes.append((where, f"{label} is merged into {merged[0]}; name that instead"))
+        else:
+            mistakes.append((where, f"{otherwise} {label}{_hint(label, known)}"))
+        return label
+
+    def all_spelt(
+        names: Iterable[str], where: KeyPath, known: Sequence[str], otherwise: str = "the model has no label"
+    ) -> tuple[str, ...]:
+        return tuple(spelt(name, (*where, index), known, otherwise) for index, name in enumerate(names))
+
+    merge: dict[str, tuple[str, ...]] = {}
+    for name, members in camera.merge.items():
+        taken = {member for earlier in merge.values() for member in earlier}
+        merge[name] = all_spelt(members, ("merge", name), [label for label in labels if label not in taken])
+    taken = {member for members in merge.values() for member in members}
+    given = [*merge, *(label for label in labels if label not in taken)]
+
+    objects = camera.objects and all_spelt(camera.objects, ("objects",), given)
+    kept, not_kept = (
+        (objects, "the camera's objects leave out") if objects else (given, "the model has no label")
+    )
+    update: dict[str, object] = {"merge": merge, "objects": objects}
+    update["threshold"] = {
+        spelt(label, ("threshold", label), ["default", *given], "the model has no label"): threshold
+        for label, threshold in camera.threshold.items()
+    }
+    for key, shapes in (("zones", camera.zones), ("lines", camera.lines)):
+        update[key] = {
+            name: shape.model_copy(
+                update={"objects": all_spelt(shape.objects, (key, name, "objects"), kept, not_kept)}
+                if shape.objects
+                else {}
+            )
+            for name, shape in shapes.items()
+        }
+    return camera.model_copy(update=update), mistakes
+
+
+def _hint(label: str, known: Sequence[str]) -> str:
+    if "," in label and all(part.strip() in known for part in label.split(",")):
+        return f"; a list needs brackets: [{label}]"
+    if not [name for name in known if name != "default"]:
+        return "; it has no labels at all, so give it `labels:`, or name classes by number"
+    more = ", ..." if len(known) > _SHOWN else ""
+    return suggestion(label, known) or f"; there are {', '.join(known[:_SHOWN])}{more}"

@@ -1,0 +1,208 @@
+"""The daemon's main thread: it applies configs, carries out commands, and watches over the parts."""
+
+import logging
+import queue
+import signal
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from edged import __version__
+from edged.core.errors import ConfigError, EdgedError
+from edged.daemon import last_good
+from edged.daemon.broker import Broker
+from edged.daemon.candidate import Candidate
+from edged.daemon.control import Answer, Control
+from edged.daemon.health import Health, status_line
+from edged.daemon.keeper import Keeper
+from edged.daemon.notify import Notifier
+from edged.daemon.parts import Parts, camera_entries
+from edged.daemon.problems import ProblemLog
+from edged.daemon.reloader import Outcome, Reloader
+from edged.daemon.services import Services
+from edged.daemon.trial import TRIAL_S, BrokerTrial
+from edged.daemon.view import DaemonView
+from edged.inference.workers import Workers
+from edged.mqtt.commands import Command
+
+TICK_S = 0.25
+LISTEN_RETRY_S = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class Daemon:
+    """Other threads and signals only queue work; it is all done here, one thing at a time."""
+
+    _trial: BrokerTrial
+
+    def __init__(self, config_path: Path, workers: Workers) -> None:
+        self._path = config_path
+        # A kind that signal handlers may use. The limit on the rate of commands bounds it.
+        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._notifier, self._health, self._problem_log = Notifier(), Health(), ProblemLog()
+        self._reloader = Reloader(config_path, workers, self._queued(self._on_outcome))
+        self._view = DaemonView(self._health)
+        self._services = Services(self._view)
+        self._keeper = Keeper()
+        self._parts: Parts | None = None
+        self._rejection: str | None = None
+        self._listen_failure: str | None = None
+        self._listen_again_at = 0.0
+        self._connected = self._stopping = False
+
+    def run(self) -> None:
+        Control(self._path, self._queued(self._on_control))
+        signal.signal(signal.SIGHUP, lambda *_: self._work.put(self._reloader.request))
+        for stop_signal in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop_signal, lambda *_: self._work.put(self._stop))
+        self._notifier.status("loading models")
+        try:
+            while not self._stopping:
+                self._reloader.advance(self._parts.candidate if self._parts else None)
+                if self._parts:
+                    self._supervise(self._parts)
+                try:
+                    self._work.get(timeout=TICK_S)()
+                except queue.Empty:
+                    continue
+        finally:
+            self._notifier.send("STOPPING=1")
+            self._services.close()
+            if self._parts:
+                self._parts.close()
+            self._keeper.finish()
+        log.info("stopped")
+
+    def _queued(self, handler: Callable[..., None]) -> Callable[..., None]:
+        return lambda *arguments: self._work.put(partial(handler, *arguments))
+
+    def _stop(self) -> None:
+        self._stopping = True
+
+    def _on_outcome(self, outcome: Outcome) -> None:
+        self._reloader.done()
+        error, candidate = outcome.error, outcome.candidate
+        if self._parts is None:
+            if candidate is None:
+                self._notifier.status(f"invalid configuration: {error}")
+                raise ConfigError(error)
+            self._parts = self._start(candidate, is_last_good=error is not None)
+            error = error and f"{error}\nThe last good config runs instead."
+        elif candidate:
+            error = self._reload(self._parts, candidate)
+        self._rejection = error
+        self._supervise(self._parts)
+        self._notifier.send("READY=1")
+        for caller in outcome.callers:
+            caller(error)
+
+    def _start(self, candidate: Candidate, is_last_good: bool) -> Parts:
+        config = candidate.config
+        saved, broker_worked = last_good.load(self._path, config.state_dir) or (None, False)
+        self._trial = BrokerTrial(config, saved.config if saved and broker_worked else None)
+        broker = Broker(config, self._queued(self._on_command), self._services.predict)
+        parts = self._view.parts = Parts(candidate, broker)
+        self._apply(parts, candidate)
+        self._keeper.candidate = None if is_last_good else candidate
+        self._listen(parts)
+        log.info("edged %s runs %s as the device %s", __version__, self._path, config.device)
+        return parts
+
+    def _reload(self, parts: Parts, candidate: Candidate) -> str | None:
+        running = parts.candidate
+        try:
+            if not self._listen_failure or candidate.config.http != running.config.http:
+                self._services.listen(candidate.config.http)
+                self._listen_failure = None
+        except EdgedError as error:
+            candidate.close(but_for=running)
+            return str(candidate.file.error([(("http", "listen"), str(error))]))
+        self._apply(parts, candidate)
+        self._keeper.candidate = candidate
+        if (candidate.file.content, candidate.digests) != (running.file.content, running.digests):
+            log.info("applied %s", self._path)
+        return None
+
+    def _apply(self, parts: Parts, candidate: Candidate) -> None:
+        logging.getLogger("edged").setLevel(candidate.config.log_level.upper())
+        self._trial.want(candidate.config)
+        parts.broker.configure(self._trial.config, camera_entries(candidate))
+        parts.apply(candidate)
+
+    def _listen(self, parts: Parts) -> None:
+        """At boot the address may not exist yet, which is no reason to leave the cameras unwatched."""
+        self._listen_again_at = time.monotonic() + LISTEN_RETRY_S
+        try:
+            self._services.listen(parts.candidate.config.http)
+            self._listen_failure = None
+        except EdgedError as error:
+            self._listen_failure = str(error)
+
+    def _on_command(self, command: Command) -> None:
+        parts = self._parts
+        assert parts  # The broker is one of them.
+        if command.name == "reload":
+            self._reloader.request(lambda error: parts.broker.publisher.reply(command, error))
+            return
+        try:
+            parts.carry_out(command)
+            error = None
+        except EdgedError as failure:
+            error = str(failure)
+        self._supervise(parts)  # So that the reply comes after the status that it changed.
+        parts.broker.publisher.reply(command, error)
+
+    def _on_control(self, request: str, answer: Answer) -> None:
+        if request == "reload":
+            self._reloader.request(lambda error: answer({"error": error}))
+        elif self._parts:
+            answer(self._health.payload(self._parts))
+        else:
+            answer({"refused": "the daemon is still starting; try again"})
+
+    def _supervise(self, parts: Parts) -> None:
+        self._follow_broker(parts)
+        if self._listen_failure and time.monotonic() >= self._listen_again_at:
+            self._listen(parts)
+        if not self._trial.undecided:
+            self._keeper.keep(broker_worked=self._trial.passed)
+        for name, camera in parts.cameras.items():
+            parts.broker.publisher.camera_status(name, camera.status)
+
+        stalled = parts.stalled()
+        problems = self._problems(parts) | dict.fromkeys(stalled, "its loop is stuck; edged needs a restart")
+        self._problem_log.update(problems, time.monotonic())
+        self._health.problems = problems
+        self._health.publish_if_due(parts)
+        self._notifier.status(status_line(parts, problems))
+        if not stalled:
+            self._notifier.feed_watchdog()
+        if parts.finished and parts.broker.publisher.idle:
+            log.info("every file has ended")
+            self._stop()
+
+    def _follow_broker(self, parts: Parts) -> None:
+        publisher = parts.broker.publisher
+        was_connected, self._connected = self._connected, publisher.connected
+        if self._connected and not was_connected:
+            for camera in parts.cameras.values():
+                camera.look_again()  # Subscribers should not have to wait for something to move.
+        if self._trial.observe(self._connected, publisher.problem):
+            parts.broker.configure(self._trial.config)
+
+    def _problems(self, parts: Parts) -> dict[str, str]:
+        rejection = self._rejection
+        if self._trial.failure and not rejection:
+            reason = f"no connection in {TRIAL_S:g} s, so the old settings are in use: {self._trial.failure}"
+            rejection = str(parts.candidate.file.error([(("mqtt",), reason)]))
+        throttled = "the board is throttled; check its power supply and cooling"
+        found = {
+            "config": rejection,
+            **dict(parts.problems()),
+            "http": self._listen_failure,
+            "state_dir": self._keeper.problem,
+            "system": throttled if self._health.throttled else None,
+        }
+        return {part: message for part, message in found.items() if message}

@@ -1,0 +1,40 @@
+"""Saves the running config as the last good one, off the main thread, since an SD card can be slow."""
+
+import threading
+import time
+
+from edged.daemon import last_good
+from edged.daemon.candidate import Candidate
+
+RETRY_S = 5.0
+
+
+class Keeper:
+    def __init__(self) -> None:
+        self.candidate: Candidate | None = None
+        self.problem: str | None = None
+        self._kept: tuple[Candidate | None, bool] = (None, False)
+        self._not_before = 0.0
+        self._saving: threading.Thread | None = None
+
+    def keep(self, broker_worked: bool) -> None:
+        """Call it often; it saves only what is new."""
+        wanted = self.candidate, broker_worked
+        busy = self._saving and self._saving.is_alive()
+        if self.candidate and wanted != self._kept and not busy and time.monotonic() >= self._not_before:
+            self._saving = threading.Thread(target=self._save, args=wanted, name="keeper", daemon=True)
+            self._saving.start()
+
+    def finish(self) -> None:
+        if self._saving:
+            self._saving.join(1)
+
+    def _save(self, candidate: Candidate, broker_worked: bool) -> None:
+        try:
+            last_good.save(candidate, broker_worked)
+            self._kept, self.problem = (candidate, broker_worked), None
+        except OSError as error:
+            self._not_before = time.monotonic() + RETRY_S
+            self.problem = (
+                f"cannot keep a copy of this config in {candidate.config.state_dir}: {error.strerror}"
+            )

@@ -1,0 +1,104 @@
+"""What runs: the cameras, a loop for each model, and the broker. A new config changes only what differs."""
+
+import time
+from collections.abc import Iterator
+
+from edged.core.errors import EdgedError, suggestion
+from edged.daemon.broker import Broker
+from edged.daemon.candidate import Candidate
+from edged.mqtt.commands import Command
+from edged.mqtt.publisher import CameraEntry
+from edged.pipeline.camera import Camera
+from edged.pipeline.live import LiveCamera
+from edged.pipeline.loop import Loop
+from edged.pipeline.model import Model
+
+MAX_STALL_S = 15.0
+MAX_FEED_STALL_S = 120.0  # A name lookup has no timeout of ours, and can take most of a minute.
+
+
+class Parts:
+    """Changed by one thread. Its dictionaries are replaced, never edited, so that others can read them."""
+
+    def __init__(self, candidate: Candidate, broker: Broker) -> None:
+        self.candidate, self.broker = candidate, broker
+        self.cameras: dict[str, LiveCamera] = {}
+        self._loops: dict[Model, Loop] = {}
+
+    def apply(self, candidate: Candidate) -> None:
+        config, models, outbox = candidate.config, candidate.models, self.broker.outbox
+        for name in self.cameras.keys() - config.cameras.keys():
+            self.cameras[name].pause()
+        cameras, served = {}, {model: list[LiveCamera]() for model in models.values()}
+        for name, settings in config.cameras.items():
+            model = models[settings.model or ""]
+            if camera := self.cameras.get(name):
+                camera.configure(settings, model)
+            else:
+                step = Camera(name, settings, model, outbox.tally(name))
+                camera = LiveCamera(step, self.broker, outbox.paused(name))
+            cameras[name] = camera
+            served[model].append(camera)
+        old, old_loops = self.candidate, self._loops
+        self.candidate, self.cameras = candidate, cameras
+        self._loops = {model: old_loops.get(model) or Loop(model) for model in served if served[model]}
+        for model, loop in self._loops.items():
+            loop.serve(served[model])
+        for model in old_loops.keys() - self._loops.keys():
+            old_loops[model].stop()
+        old.close(but_for=candidate)
+
+    def carry_out(self, command: Command) -> None:
+        if command.camera is not None and command.camera not in self.cameras:
+            hint = suggestion(command.camera, self.cameras)
+            raise EdgedError(f"there is no camera named {command.camera!a:.70}{hint}")
+        names, blind = [command.camera] if command.camera else list(self.cameras), []
+        for name in names:
+            camera = self.cameras[name]
+            if command.name == "reset_counts":
+                self.broker.outbox.reset_counts(name)
+                self.broker.publisher.refresh_state(name)
+            elif command.name != "snapshot":
+                self.broker.outbox.set_paused(name, command.name == "pause")
+                (camera.pause if command.name == "pause" else camera.resume)()
+            elif frame := camera.frame:
+                report = camera.report
+                self.broker.snapshot(name, frame, report.prediction if report else None, camera.config)
+            else:
+                blind.append(f"{name} is {camera.status}")
+        if blind:
+            raise EdgedError(f"there is no picture: {', '.join(blind)}")
+
+    def problems(self) -> Iterator[tuple[str, str | None]]:
+        yield from ((f"cameras.{name}", camera.problem) for name, camera in self.cameras.items())
+        yield from ((f"models.{name}", model.problem) for name, model in self.candidate.models.items())
+        yield "mqtt", self.broker.publisher.problem
+        yield "outbox", self.broker.outbox.problem
+
+    def stalled(self) -> list[str]:
+        """The parts whose loops have stopped advancing."""
+        stalls = [("mqtt", self.broker.publisher.stalled_s() > MAX_STALL_S)]
+        stalls += [(f"models.{m.name}", loop.stalled_s() > MAX_STALL_S) for m, loop in self._loops.items()]
+        stalls += [
+            (f"cameras.{n}", camera.stalled_s() > MAX_FEED_STALL_S) for n, camera in self.cameras.items()
+        ]
+        return [part for part, stuck in stalls if stuck]
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.cameras) and all(camera.finished for camera in self.cameras.values())
+
+    def close(self) -> None:
+        for camera in self.cameras.values():
+            camera.pause()
+        self.broker.close()
+        deadline = time.monotonic() + 0.5
+        for camera in self.cameras.values():
+            camera.join(max(0.0, deadline - time.monotonic()))
+
+
+def camera_entries(candidate: Candidate) -> dict[str, CameraEntry]:
+    return {
+        name: CameraEntry(camera, candidate.models[camera.model or ""].task)
+        for name, camera in candidate.config.cameras.items()
+    }

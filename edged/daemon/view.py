@@ -1,0 +1,39 @@
+"""What the web server and the predict service may see of the daemon, from their own threads."""
+
+from collections.abc import Mapping
+
+from edged.config.schema import Config
+from edged.core.frame import Frame
+from edged.core.payloads import Json
+from edged.core.report import Report
+from edged.daemon.health import Health
+from edged.daemon.parts import Parts
+from edged.pipeline.model import Model
+
+
+class DaemonView:
+    parts: Parts  # Set before anything is served.
+
+    def __init__(self, health: Health) -> None:
+        self._health = health
+
+    @property
+    def config(self) -> Config:
+        return self.parts.candidate.config
+
+    @property
+    def models(self) -> Mapping[str, Model]:
+        return self.parts.candidate.models
+
+    def health(self) -> Json:
+        return self._health.payload(self.parts)
+
+    def latest(self, camera: str) -> tuple[Frame | None, Report | None]:
+        live = self.parts.cameras.get(camera)
+        return (live.frame, live.report) if live else (None, None)
+
+    def state(self, camera: str) -> Json:
+        return self.parts.broker.state(camera)
+
+    def recent_events(self) -> list[Json]:
+        return list(self.parts.broker.recent_events.copy())

@@ -1,0 +1,80 @@
+"""One camera's step from a frame to a report. The daemon and `replay` both take it."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+
+from edged.config.camera import CameraConfig
+from edged.core.events import Event
+from edged.core.frame import Effort, Frame
+from edged.core.prediction import Prediction
+from edged.core.report import Report
+from edged.core.tally import Tally
+from edged.inference.runner import Outputs
+from edged.pipeline.gate import Gate, Look
+from edged.pipeline.model import Model, Prepared
+from edged.scene.scene import Scene
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    frame: Frame
+    look: Look
+    inputs: tuple[Prepared, ...]  # One for each region.
+
+
+class Camera:
+    """Not thread-safe. The step comes in parts, so that a frame can be prepared while another runs."""
+
+    def __init__(self, name: str, config: CameraConfig, model: Model, so_far: Tally) -> None:
+        self.name, self.config, self.model = name, config, model
+        self.scene = Scene(name, config, so_far.last_track + 1, so_far.label)
+        self.gate = Gate(config, model.task)
+
+    @property
+    def effort(self) -> Effort:
+        return self.gate.effort
+
+    def step(self, frame: Frame) -> Report | None:
+        job = self.prepare(frame)
+        return self.finish(job, [future.result() for future in self.start(job)]) if job else None
+
+    def prepare(self, frame: Frame) -> Job | None:
+        look = self.gate.consider(frame, self.scene.tracks, self.scene.undecided, self.model.input_size)
+        if look is None:
+            return None
+        return Job(frame, look, tuple(self.model.prepare(frame.picture, region) for region in look.regions))
+
+    def start(self, job: Job) -> list[Future[Outputs]]:
+        futures = [self.model.submit(prepared) for prepared in job.inputs]
+        self.gate.accept(job.look)
+        return futures
+
+    def finish(self, job: Job, outputs: Sequence[Outputs]) -> Report:
+        frame, floor = job.frame, self.scene.floor
+        seen = [self.model.finish(*pair, floor) for pair in zip(job.inputs, outputs, strict=True)]
+        prediction, events = self.scene.update(
+            _together(seen), frame.position_s, frame.time, job.look.regions
+        )
+        return Report(self.name, self.model.name, frame, prediction, events, self.scene.tracks)
+
+    def configure(self, config: CameraConfig, model: Model) -> tuple[Event, ...]:
+        """Tracks are kept, unless the picture is now another."""
+        same_view = (config.source, config.rotate) == (self.config.source, self.config.rotate)
+        closed = () if same_view and model.task == self.model.task else self.scene.interrupt()
+        self.config, self.model, self.gate = config, model, Gate(config, model.task)
+        return closed + self.scene.configure(config)
+
+    def interrupt(self) -> tuple[Event, ...]:
+        self.gate = Gate(self.config, self.model.task)
+        return self.scene.interrupt()
+
+
+def _together(predictions: Sequence[Prediction]) -> Prediction:
+    if len(predictions) == 1:
+        return predictions[0]
+    return replace(
+        predictions[0],
+        detections=tuple(found for prediction in predictions for found in prediction.detections),
+        inference_ms=sum(prediction.inference_ms for prediction in predictions),
+    )

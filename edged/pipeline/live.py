@@ -1,0 +1,202 @@
+"""A camera in the daemon: its feed, its step, and what it says of itself."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from edged.config.camera import CameraConfig
+from edged.core.errors import EdgedError, ModelUnavailable
+from edged.core.events import Event
+from edged.core.frame import Frame
+from edged.core.meters import Durations, Rate
+from edged.core.payloads import Json
+from edged.core.report import Report
+from edged.inference.runner import Outputs
+from edged.pipeline.camera import Camera, Job
+from edged.pipeline.model import Model
+from edged.sources.feed import Feed
+
+MAX_BLIND_S = 10.0  # With inference failing for this long, what was seen before no longer holds.
+
+log = logging.getLogger(__name__)
+
+
+class Outlet(Protocol):
+    def report(self, report: Report, config: CameraConfig) -> None: ...
+    def events(self, events: Sequence[Event]) -> None: ...
+
+
+@dataclass(eq=False)
+class Turn:
+    """A job on its way through the worker."""
+
+    camera: "LiveCamera"
+    job: Job
+    generation: int
+    futures: list[Future[Outputs]] = field(default_factory=list)
+
+
+class LiveCamera:
+    """Thread-safe. Events leave under the lock, so that they keep their order."""
+
+    def __init__(self, camera: Camera, outlet: Outlet, paused: bool) -> None:
+        self.wake: Callable[[], None] = lambda: None  # Set by the loop that serves it.
+        self.report: Report | None = None
+        self.finished = False  # Its file has ended, and all that it showed has been told.
+        self.served_at = time.monotonic()
+        self._camera, self._outlet, self._paused = camera, outlet, paused
+        self._lock = threading.RLock()
+        self._generation = 0  # Rises when work that is under way no longer applies.
+        self._failure: str | None = None
+        self._failing_since: float | None = None
+        self._rate, self._latency = Rate(), Durations()
+        self._feed = None if paused else Feed(camera.config, lambda: self.wake())
+
+    @property
+    def config(self) -> CameraConfig:
+        return self._camera.config
+
+    @property
+    def active(self) -> bool:
+        return bool(self._camera.scene.tracks)
+
+    @property
+    def has_frame(self) -> bool:
+        return bool(self._feed and not self._paused and self._feed.has_frame)
+
+    @property
+    def frame(self) -> Frame | None:
+        return self._feed.latest if self._feed and self.status == "online" else None
+
+    @property
+    def status(self) -> str:
+        if self._paused:
+            return "paused"
+        return "online" if self._feed and self._feed.online else "offline"
+
+    @property
+    def problem(self) -> str | None:
+        return None if self._paused or not self._feed else self._feed.problem or self._failure
+
+    def stalled_s(self) -> float:
+        return 0.0 if self._paused or not self._feed else self._feed.stalled_s()
+
+    def health(self) -> Json:
+        feed = self._feed
+        return {
+            "state": self.status,
+            "source_fps": feed.reader.rate.per_second() if feed else 0.0,
+            "inference_fps": self._rate.per_second(),
+            "frames": feed.reader.timeline.count if feed else 0,
+            "reconnects": feed.reconnects if feed else 0,
+            "latency_ms": self._latency.percentiles(),
+        }
+
+    def prepare(self, model: Model) -> Turn | None:
+        with self._lock, self._guarded():
+            if self._paused or model is not self._camera.model or not self._feed:
+                return None
+            if (frame := self._feed.take()) is None:
+                return None
+            if not model.ready:
+                raise ModelUnavailable
+            job = self._camera.prepare(frame)
+            self._feed.reader.effort = self._camera.effort
+            return Turn(self, job, self._generation) if job else None
+        return None
+
+    def start(self, turn: Turn) -> None:
+        with self._lock, self._guarded():
+            if turn.generation == self._generation:
+                self.served_at = time.monotonic()
+                turn.futures = self._camera.start(turn.job)
+
+    def finish(self, turn: Turn) -> None:
+        with self._lock, self._guarded():
+            if turn.generation != self._generation:
+                return
+            self.report = self._camera.finish(turn.job, [future.result() for future in turn.futures])
+            self._outlet.report(self.report, self.config)
+            self._failure = self._failing_since = None
+            self._rate.tick()
+            self._latency.add((time.monotonic() - turn.job.frame.arrived) * 1000)
+
+    def settle(self) -> None:
+        """Ends the tracks of a camera that can no longer see. None of its frames may be under way."""
+        with self._lock:
+            if not (feed := self._feed):
+                return
+            ended, online = feed.ended, feed.online
+            if feed.has_frame and not self._paused:
+                return
+            failing_s = time.monotonic() - self._failing_since if self._failing_since else 0.0
+            if self.report and (not online or failing_s > MAX_BLIND_S):
+                self._interrupt()
+            self.finished = ended
+
+    def look_again(self) -> None:
+        self._camera.gate.look_again()
+
+    def configure(self, config: CameraConfig, model: Model) -> None:
+        with self._lock:
+            if config == self.config and model is self._camera.model:
+                return
+            reconnect = _stream_settings(config) != _stream_settings(self.config)
+            self._generation += 1
+            self._outlet.events(self._camera.configure(config, model))
+            if reconnect and not self._paused:
+                self._connect()
+            elif self._feed:
+                self._feed.reader.pace.fps = config.fps
+
+    def resume(self) -> None:
+        with self._lock:
+            if self._paused:
+                self._connect()
+                self._paused = False
+
+    def pause(self) -> None:
+        """Lets go of the source altogether."""
+        with self._lock:
+            self._paused = True
+            self._interrupt()
+            if self._feed:
+                self._feed.stop()
+
+    def join(self, timeout_s: float) -> None:
+        if self._feed:
+            self._feed.join(timeout_s)
+
+    def _connect(self) -> None:
+        if self._feed:
+            self._feed.stop()
+        self._feed, self.finished = Feed(self.config, lambda: self.wake(), self._feed), False
+
+    def _interrupt(self) -> None:
+        self._generation += 1
+        self.report = None
+        self._outlet.events(self._camera.interrupt())
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        """One bad frame, or one camera's fault, must not stop the others."""
+        try:
+            yield
+        except Exception as error:
+            self._failing_since = self._failing_since or time.monotonic()
+            self._camera.gate.look_again()
+            if isinstance(error, ModelUnavailable):  # The model tells of that itself.
+                return
+            if not isinstance(error, EdgedError) and self._failure is None:
+                log.exception("cameras.%s: a frame failed", self._camera.name)
+            self._failure = str(error) if isinstance(error, EdgedError) else "a frame failed; see the log"
+
+
+def _stream_settings(config: CameraConfig) -> tuple[object, ...]:
+    sensor_fps = config.fps if config.source.kind == "picamera" else None
+    return config.source, config.size, config.rotate, config.loop, sensor_fps
