@@ -1,0 +1,90 @@
+"""The memory of all predict requests in flight, over HTTP and MQTT together."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from edged.core.errors import Overloaded, TooLarge
+
+MIB = 2**20
+MAX_HELD_BYTES = 48 * MIB  # Bodies, their arrays and answers, from arrival until the answer is sent.
+KEPT_FOR_SMALL_BYTES = 8 * MIB  # Of those, so that large slow uploads cannot shut everyone out.
+SMALL_BYTES = MIB
+MAX_WORK_BYTES = 128 * MIB  # What parsing and decoding take for a moment.
+
+
+class Budget:
+    """What a request holds is refused when full. What it needs to work is waited for, holding no other."""
+
+    def __init__(self) -> None:
+        self.held = self.working = 0
+        self._changed = threading.Condition()
+        self._turns: deque[object] = deque()
+
+    def hold(self, more: int, own_total: int) -> None:
+        limit = MAX_HELD_BYTES - (KEPT_FOR_SMALL_BYTES if own_total > SMALL_BYTES else 0)
+        if own_total > limit:
+            raise TooLarge(f"the request and its answer are past {limit // MIB} MiB; send less at a time")
+        with self._changed:
+            if self.held + more > limit:
+                raise Overloaded("other requests fill the memory that is kept for them; try again later")
+            self.held += more
+
+    def release(self, size: int) -> None:
+        with self._changed:
+            self.held -= size
+
+    @contextmanager
+    def work(self, size: int, what: str, advice: str) -> Iterator[None]:
+        """First come, first served, so small requests cannot keep a large one waiting for ever."""
+        if size > MAX_WORK_BYTES:
+            raise TooLarge(
+                f"{what} would take {size // MIB} MiB of memory, "
+                f"past the limit of {MAX_WORK_BYTES // MIB} MiB; {advice}"
+            )
+        with self._changed:
+            self._turns.append(turn := object())
+            self._changed.wait_for(lambda: self._turns[0] is turn and self.working + size <= MAX_WORK_BYTES)
+            self._turns.popleft()
+            self.working += size
+            self._changed.notify_all()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self.working -= size
+                self._changed.notify_all()
+
+
+class Ticket:
+    """One request's share of the budget, returned when both its caller and its work are done with it."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self._lock = threading.Lock()
+        self._size = 0
+        self._wanted, self._at_work = True, False
+
+    def hold(self, more: int) -> None:
+        """It also ends the work for a caller who has left."""
+        with self._lock:
+            if not self._wanted:
+                raise Overloaded("the request was given up; send it again")
+            self.budget.hold(more, self._size + more)
+            self._size += more
+
+    def set_at_work(self, at_work: bool) -> None:
+        with self._lock:
+            self._at_work = at_work
+            self._settle()
+
+    def close(self) -> None:
+        with self._lock:
+            self._wanted = False
+            self._settle()
+
+    def _settle(self) -> None:
+        if not self._wanted and not self._at_work:
+            self.budget.release(self._size)
+            self._size = 0
