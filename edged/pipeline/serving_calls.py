@@ -12,6 +12,7 @@ from edged.core.prediction import Prediction
 from edged.imaging.draw import draw, encode_jpeg
 from edged.imaging.pictures import Size, decode_picture, decoding_cost
 from edged.pipeline.batching import joined
+from edged.pipeline.inputs import LEAST_DECODED_SIDE
 from edged.pipeline.model import Model, Prepared
 from edged.pipeline.serving_answer import write_answer
 from edged.pipeline.serving_budget import Ticket
@@ -20,7 +21,6 @@ from edged.pipeline.serving_request import PredictRequest, check_count, parse_re
 # A camera gets its turn between invokes, so a caller's batch is cut into short ones.
 MAX_INVOKE_BYTES = 256 * 1024
 MAX_INVOKE_SAMPLES = 64
-DRAWN_AT_LEAST = 640
 JPEG_QUALITY = 90
 _BYTES_PER_RAW_VALUE = 80  # As a Python float in a list, and as text.
 _SMALLER_PICTURE = "send a smaller picture, or a baseline JPEG, which is decoded at a reduced size"
@@ -60,15 +60,17 @@ def predict(model: Model, body: bytes, ticket: Ticket) -> bytes:
 
 
 def _prepare_picture(model: Model, data: bytes, ticket: Ticket, origin: str) -> tuple[Prepared, Size]:
-    if (at_least := model.input_size) is None:
+    if (input_size := model.input_size) is None:
         raise InputError(f"the model {model.name} takes arrays of numbers, not a picture; send them as JSON")
+    side = max(LEAST_DECODED_SIDE, *input_size)  # As `edged infer` decodes it, so that the two agree.
+    at_least = (side, side)
     with ticket.budget.work(decoding_cost(data, at_least, origin), f"decoding {origin}", _SMALLER_PICTURE):
         decoded = decode_picture(data, origin, at_least)
         return model.prepare(decoded.picture), decoded.size
 
 
 def _drawn(data: bytes, prediction: Prediction, ticket: Ticket) -> bytes:
-    at_least = (DRAWN_AT_LEAST, DRAWN_AT_LEAST)
+    at_least = (LEAST_DECODED_SIDE, LEAST_DECODED_SIDE)
     with ticket.budget.work(decoding_cost(data, at_least), "drawing the picture", _SMALLER_PICTURE):
         picture = decode_picture(data, "the picture", at_least).picture
         return encode_jpeg(draw(picture, prediction), JPEG_QUALITY)

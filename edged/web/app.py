@@ -26,9 +26,8 @@ def make_app(device: Device, predictor: Predictor, guard: Guard, painter: Painte
         config = device.config
         views = {
             name: {
-                "model": camera.model,
                 "state": device.state(name),
-                "taken": [*camera.zones, *camera.lines],
+                **camera.model_dump(include={"model", "zones", "lines", "ignore"}, exclude_none=True),
             }
             for name, camera in config.cameras.items()
         }

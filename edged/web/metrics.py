@@ -26,7 +26,6 @@ _SYSTEM: tuple[Figure, ...] = (
     ("clock_synced", "clock_synced", 1, "1 while the clock is synchronized"),
 )
 _MQTT: tuple[Figure, ...] = (
-    ("mqtt_connected", "connected", 1, "1 while the broker is connected"),
     ("mqtt_outbox_events", "outbox", 1, "Events waiting for the broker"),
     ("mqtt_dropped_events_total", "dropped", 1, "Events dropped from a full outbox"),
 )

@@ -13,6 +13,7 @@ from edged.config.camera import DEFAULT_THRESHOLD
 from edged.core.errors import EdgedError, InputError, TooLarge, suggestion
 from edged.core.model import TensorInfo
 from edged.core.payloads import Json
+from edged.core.quantization import is_quantized
 from edged.web.answers import JPEG, JSON, Refusal, json_answer
 from edged.web.connections import allow
 from edged.web.ports import Device, LoadedModel, Predictor, Ticket
@@ -110,7 +111,7 @@ async def _no_examples(_request: web.Request) -> web.Response:
 
 def _described(tensor: TensorInfo) -> Json:
     """As callers see it: quantized tensors come and go as real numbers."""
-    dtype = "float32" if tensor.scale else tensor.dtype
+    dtype = "float32" if is_quantized(tensor) else tensor.dtype
     sizes = [-1 if axis in tensor.dynamic_axes else size for axis, size in enumerate(tensor.shape)]
     return {
         "dtype": f"DT_{_TYPE_NAMES.get(dtype, dtype.upper())}",
