@@ -1,0 +1,1 @@
+"""Runs the real daemon through seeded faults, and checks that it keeps its promises."""

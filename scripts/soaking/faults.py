@@ -1,0 +1,169 @@
+"""Each fault is a generator: it does its harm, yields while that lasts, and ends it."""
+
+import copy
+import random
+import signal
+from collections.abc import Iterator
+from contextlib import suppress
+
+import psutil
+import yaml
+
+from scripts.soaking.camera import SIZES
+from scripts.soaking.device import ZONE
+from scripts.soaking.world import World
+
+Fault = Iterator[None]
+DAY_S = 86_400
+
+
+def freeze_worker(world: World, _: random.Random) -> Fault:
+    workers = world.device.workers()
+    _signal(workers, signal.SIGSTOP)
+    yield
+    _signal(workers, signal.SIGCONT)
+
+
+def kill_worker(world: World, _: random.Random) -> Fault:
+    _signal(world.device.workers(), signal.SIGKILL)
+    yield
+
+
+def freeze_camera(world: World, _: random.Random) -> Fault:
+    return _between(world.rtsp.freeze, world.rtsp.thaw)
+
+
+def kill_camera(world: World, _: random.Random) -> Fault:
+    return _between(world.rtsp.kill, world.rtsp.start)
+
+
+def restart_camera(world: World, _: random.Random) -> Fault:
+    return _between(world.rtsp.stop, world.rtsp.start)
+
+
+def cut_camera_link(world: World, _: random.Random) -> Fault:
+    return _between(world.camera_link.cut, world.camera_link.mend)
+
+
+def silence_camera_link(world: World, _: random.Random) -> Fault:
+    return _between(world.camera_link.silence, world.camera_link.mend)
+
+
+def corrupt_packets(world: World, chance: random.Random) -> Fault:
+    world.damage.share = chance.choice([0.02, 0.2, 0.9])
+    yield
+    world.damage.share = 0.0
+
+
+def change_size(world: World, chance: random.Random) -> Fault:
+    world.camera.size = chance.choice([size for size in SIZES if size != world.camera.size])
+    yield
+
+
+def jump_timestamps(world: World, chance: random.Random) -> Fault:
+    world.damage.jump_s += chance.choice([-1, 1]) * chance.choice([1, 5, 600, 20_000])
+    yield
+
+
+def freeze_broker(world: World, _: random.Random) -> Fault:
+    return _between(world.broker.freeze, world.broker.thaw)
+
+
+def kill_broker(world: World, _: random.Random) -> Fault:
+    return _between(world.broker.kill, world.broker.start)
+
+
+def restart_broker(world: World, _: random.Random) -> Fault:
+    return _between(world.broker.stop, world.broker.start)
+
+
+def cut_broker_link(world: World, _: random.Random) -> Fault:
+    return _between(world.broker_link.cut, world.broker_link.mend)
+
+
+def silence_broker_link(world: World, _: random.Random) -> Fault:
+    return _between(world.broker_link.silence, world.broker_link.mend)
+
+
+def step_clock(world: World, chance: random.Random) -> Fault:
+    step_s = chance.choice([-1, 1]) * chance.choice([30, 3600, DAY_S, 400 * DAY_S])
+    world.device.clock.step(step_s)
+    yield
+
+
+def fill_disk(world: World, _: random.Random) -> Fault:
+    return _between(world.disk.fill, world.disk.free)
+
+
+def good_edit(world: World, chance: random.Random) -> Fault:
+    """One changes the scene, one the model, one the camera's connection and one the broker's."""
+    config = world.device.config
+    section, key, values = chance.choice(
+        [
+            (config["cameras"]["belt"], "zones", (ZONE, {})),
+            (config["models"]["parts"], "delegate", ("auto", "cpu")),
+            (config["cameras"]["belt"], "username", (None, "viewer")),
+            (config["mqtt"], "keepalive_s", (15, 20)),
+        ]
+    )
+    section[key] = values[section.get(key, values[0]) == values[0]]
+    world.device.edit(yaml.safe_dump(config))
+    yield
+
+
+def bad_edit(world: World, chance: random.Random) -> Fault:
+    good = yaml.safe_dump(world.device.config)
+    no_model = copy.deepcopy(world.device.config)
+    no_model["models"]["parts"]["path"] = str(world.device.log_path)
+    mistakes = ["", good + "cameras: [", good.replace("anchor:", "ancor:"), yaml.safe_dump(no_model)]
+    world.device.edit(chance.choice(mistakes))
+    yield
+    world.device.edit(good)
+
+
+def kill_edged(world: World, _: random.Random) -> Fault:
+    world.device.kill()
+    world.record_death()
+    yield
+    world.device.start()
+
+
+def restart_edged(world: World, _: random.Random) -> Fault:
+    status = world.device.stop()
+    assert status == 0, f"edged answered SIGTERM with status {status}"
+    world.record_death()
+    yield
+    world.device.start()
+
+
+def _signal(workers: list[psutil.Process], number: int) -> None:
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):  # It has been replaced.
+            worker.send_signal(number)
+
+
+def _between(begin, end) -> Fault:
+    begin()
+    yield
+    end()
+
+
+# Faults that overlap are of different parts, and begin in this order.
+BY_PART = (
+    (freeze_worker, kill_worker),
+    (freeze_camera, kill_camera, restart_camera, cut_camera_link, silence_camera_link),
+    (corrupt_packets, change_size, jump_timestamps),
+    (freeze_broker, kill_broker, restart_broker, cut_broker_link, silence_broker_link),
+    (step_clock,),
+    (fill_disk,),
+    (good_edit, bad_edit),
+)
+DEATHS = (
+    (kill_edged,),
+    (restart_edged,),
+    (silence_broker_link, kill_edged),
+    (kill_broker, kill_edged),
+    (fill_disk, kill_edged),
+    (bad_edit, kill_edged),
+)
+OVER_AT_ONCE = (kill_worker, change_size, jump_timestamps, step_clock, good_edit)

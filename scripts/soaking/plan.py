@@ -1,0 +1,49 @@
+"""Which faults come, and for how long: the same for the same seed."""
+
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from scripts.soaking.faults import BY_PART, DEATHS, OVER_AT_ONCE
+
+MORTAL_SHARE = 0.35  # edged is killed only in this first part, so that the rest is one long life.
+PAIRS_A_ROUND = 4
+
+
+@dataclass(frozen=True)
+class Episode:
+    faults: tuple[Callable, ...]
+    seconds: float
+    seed: int
+
+    def __str__(self) -> str:
+        names = " + ".join(fault.__name__.replace("_", " ") for fault in self.faults)
+        return f"{names} for {self.seconds:.1f} s" if self.seconds else names
+
+
+def plan(seed: int, count: int, longest_s: float) -> list[Episode]:
+    """In the mortal part, every third episode ends a life of edged."""
+    chance = random.Random(seed)
+    others = chain.from_iterable(_rounds(chance, _everything_else))
+    deaths = chain.from_iterable(_rounds(chance, lambda _: list(DEATHS)))
+    episodes = []
+    for index in range(count):
+        faults = next(deaths if index < count * MORTAL_SHARE and index % 3 == 1 else others)
+        seconds = 0.0 if all(fault in OVER_AT_ONCE for fault in faults) else chance.uniform(0.3, longest_s)
+        episodes.append(Episode(faults, seconds, chance.getrandbits(32)))
+    return episodes
+
+
+def _rounds(chance: random.Random, deal: Callable[[random.Random], list]) -> Iterator[list]:
+    while True:
+        hand = deal(chance)
+        chance.shuffle(hand)
+        yield hand
+
+
+def _everything_else(chance: random.Random) -> list[tuple[Callable, ...]]:
+    """Each fault alone, and a few pairs."""
+    parts = (sorted(chance.sample(BY_PART, 2), key=BY_PART.index) for _ in range(PAIRS_A_ROUND))
+    pairs = [tuple(map(chance.choice, two)) for two in parts]
+    return [*((fault,) for part in BY_PART for fault in part), *pairs]

@@ -1,0 +1,43 @@
+"""The daemon and all that is around it, on loopback."""
+
+import random
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from scripts.soaking.camera import Camera
+from scripts.soaking.device import Device
+from scripts.soaking.disk import Disk
+from scripts.soaking.ledger import Death, Ledger
+from scripts.soaking.mqtt_wire import MqttWire
+from scripts.soaking.observer import Observer
+from scripts.soaking.proxy import Proxy
+from scripts.soaking.rtsp_wire import Damage, RtspWire
+from tests.support.broker import Mosquitto
+from tests.support.rtsp import RtspServer
+
+LAP_S = 16
+
+
+class World(ExitStack):
+    def open(self, folder: Path, seed: int) -> None:
+        self.ledger, self.damage = Ledger(), Damage(random.Random(seed))
+        self.broker = self.enter_context(Mosquitto(folder / "broker"))
+        self.rtsp = self.enter_context(RtspServer(folder / "rtsp"))
+        self.disk = self._keep(Disk(folder / "disk"))
+        self.camera = self._keep(Camera(self.rtsp.url(), folder, seed, LAP_S))
+        self.broker_link = self._keep(Proxy(self.broker.port, self._new_mqtt_wire))
+        self.camera_link = self._keep(Proxy(self.rtsp.port, lambda: RtspWire(self.damage)))
+        self.observer = Observer(self.broker)
+        source = f"rtsp://127.0.0.1:{self.camera_link.port}/camera"
+        self.device = Device(folder, self.disk.path / "state", self.broker_link.port, source)
+        self.enter_context(self.device)
+
+    def record_death(self) -> None:
+        self.ledger.deaths[self.device.life] = Death(*self.device.read_outbox(), self.disk.is_full)
+
+    def _new_mqtt_wire(self) -> MqttWire:
+        life = self.device.life
+        return MqttWire(lambda event: self.ledger.arrivals.append((life, event)))
+
+    def _keep(self, part):
+        return self.enter_context(closing(part))

@@ -1,0 +1,150 @@
+"""A short soak, and proof that each of its checks can fail."""
+
+import random
+import subprocess
+import sys
+
+import pytest
+
+from scripts.soaking.clock import faketime_library
+from scripts.soaking.disk import unshare_command
+from scripts.soaking.faults import BY_PART, DEATHS, kill_edged, restart_edged
+from scripts.soaking.flatness import Sample, trends
+from scripts.soaking.ledger import Death, Ledger, state_faults
+from scripts.soaking.mqtt_wire import MqttWire
+from scripts.soaking.plan import plan
+from scripts.soaking.rtsp_wire import Damage, RtspWire
+from tests.support import needs
+
+
+def test_a_short_soak_keeps_every_promise(tmp_path):
+    for program in ("mosquitto", "mediamtx", "gcc"):
+        needs.program(program)
+    faketime_library()
+    if subprocess.run([*unshare_command(), "true"], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace: run the tests with sudo, or allow user namespaces")
+    # A busy machine may take any time to recover, so here it only has to happen.
+    arguments = ["--seed", "1", "--minutes", "1", "--every", "2.5", "--recovery", "inf"]
+    with subprocess.Popen(
+        ["env", f"TMPDIR={tmp_path}", sys.executable, "-m", "scripts.soaking", *arguments],
+        cwd=needs.ROOT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as soak:
+        try:
+            output, _ = soak.communicate()
+        finally:
+            soak.terminate()  # Which lets it end its servers.
+    assert soak.returncode == 0, output
+    assert "kill edged" in output
+    assert "Every check passed." in output
+
+
+def events(*kinds, first_seq=1, track=1, run="a"):
+    more = {"entered": {"zone": "z"}, "exited": {"zone": "z"}, "crossed": {"direction": "right"}}
+    return [
+        {"id": f"{run}{seq}", "seq": seq, "type": kind, "track": track, "label": "nut", **more.get(kind, {})}
+        for seq, kind in enumerate(kinds, first_seq)
+    ]
+
+
+VISIT = events("appeared", "entered", "crossed", "exited", "left")
+
+
+def failures(arrivals, death=None, next_life=()):
+    lives = [*((1, event) for event in arrivals), *((2, event) for event in next_life)]
+    return Ledger(lives, {1: death} if death else {}).failures()
+
+
+def test_repeats_are_no_failure():
+    assert failures(VISIT[:3] + VISIT[1:]) == []
+
+
+def test_a_lost_event_is_caught():
+    assert failures(VISIT[:2] + VISIT[3:]) == ["event 3 never arrived"]
+
+
+def test_an_event_left_on_disk_by_a_kill_must_arrive():
+    death = Death(6, events("appeared", first_seq=6, track=2), disk_was_full=False)
+    assert failures(VISIT, death) == ["event 6 was in the outbox and never arrived"]
+
+
+def test_a_reordering_is_caught():
+    assert failures([VISIT[index] for index in (0, 2, 1, 3, 4)]) == ["event 2 arrived after event 3"]
+
+
+def test_an_id_that_is_used_twice_is_caught():
+    assert failures([*VISIT, VISIT[0] | {"label": "bolt"}]) == ["two different events have the id a1"]
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        "appeared",
+        "left",
+        "appeared left left",
+        "appeared left appeared left",
+        "appeared left crossed",
+        "appeared entered left",
+        "appeared exited entered left",
+        "appeared entered entered exited exited left",
+    ],
+)
+def test_an_unpaired_track_is_caught(story):
+    assert failures(events(*story.split())) == [f"track 1 does not pair up: {story.replace(' ', ', ')}"]
+
+
+@pytest.mark.parametrize("disk_was_full", [True, False])
+def test_only_a_full_disk_excuses_forgetting_events(disk_was_full):
+    closing = events("left", first_seq=2, run="b")
+    assert (failures(VISIT, Death(1, [], disk_was_full), closing) == []) == disk_was_full
+
+
+@pytest.mark.parametrize(
+    ("seen", "in_zone", "total", "by_label", "is_true"),
+    [(0, 0, 1, 1, True), (1, 0, 1, 1, False), (0, 1, 1, 1, False), (0, 0, 2, 1, False), (0, 0, 1, 0, False)],
+)
+def test_a_false_state_is_caught(seen, in_zone, total, by_label, is_true):
+    line = {"left": 0, "right": total, "by_label": {"nut": {"left": 0, "right": by_label}}}
+    state = {"objects": {"nut": seen}, "zones": {"z": {"nut": in_zone}}, "lines": {"gate": line}}
+    assert (list(state_faults(state, "gate", VISIT)) == []) == is_true
+
+
+@pytest.mark.parametrize(
+    ("sample", "grown"),
+    [
+        (lambda n: Sample(80 + min(n, 20) / 2 + n % 3, 20 + n % 2, 9 + n % 3, 300 * n), []),
+        (lambda n: Sample(80 + n / 20, 20, 9, 300 * n), ["memory, MiB"]),
+        (lambda n: Sample(80, 20 + n // 25, 9, 300 * n), ["descriptors"]),
+        (lambda n: Sample(80, 20, 9 + n // 25, 300 * n), ["threads"]),
+        (lambda n: Sample(80, 20, 9, n**3 // 20), ["log, bytes a fault"]),
+        (lambda n: Sample(80, 20, 9, 5000 * n), ["log, bytes a fault"]),
+    ],
+)
+def test_a_leak_is_caught_and_warming_up_is_none(sample, grown):
+    assert [trend.name for trend in trends([sample(n) for n in range(160)]) if trend.grew] == grown
+
+
+def test_the_usual_plan_is_repeatable_has_every_fault_and_ends_in_one_long_life():
+    episodes = plan(5, 270, 12)
+    assert episodes == plan(5, 270, 12) != plan(6, 270, 12)
+    assert {fault for episode in episodes for fault in episode.faults} == {*sum(BY_PART + DEATHS, ())}
+    assert not any({kill_edged, restart_edged} & {*episode.faults} for episode in episodes[100:])
+
+
+@pytest.mark.parametrize(("answer", "accepted"), [(b"", 0), (b"\x40\3\0\7\x87", 0), (b"\x40\2\0\7", 1)])
+def test_an_event_has_arrived_only_once_the_broker_accepts_it(answer, accepted):
+    heard = []
+    wire = MqttWire(heard.append)
+    for byte in b"\x10\7\0\4MQTT\5" + b'\x32\x15\0\7c/event\0\7\0{"seq":1}':
+        wire.to_server(bytes([byte]))
+    wire.to_client(answer)
+    assert heard == [{"seq": 1}] * accepted
+
+
+def test_a_jump_changes_only_the_timestamp_of_video_packets():
+    answer, header, rest = b"RTSP/1.0 200 OK\r\n\r\n", b"$\0\0\x10\x80\x60\0\1", b"ssrcdata"
+    wire = RtspWire(Damage(random.Random(0), jump_s=-1))
+    passed = b"".join(wire.to_client(bytes([byte])) for byte in answer + header + (90_001).to_bytes(4) + rest)
+    assert passed == answer + header + (1).to_bytes(4) + rest
