@@ -1,0 +1,27 @@
+"""What `edged doctor` and `edged init` share."""
+
+from typing import TextIO
+
+import click
+
+from edged.cli.printing import printable
+from edged.daemon.checks.account import SERVICE_CONFIG, SERVICE_USER
+from edged.daemon.checks.finding import Finding
+
+_COLOURS = {"pass": "green", "fail": "red", "warn": "yellow", "in_use": "cyan"}
+
+user_option = click.option(
+    "--user",
+    metavar="NAME",
+    help="Try everything as the service would, running as this user.  "
+    f"[default: {SERVICE_USER} for a config in {SERVICE_CONFIG.parent}]",
+)
+
+
+def print_finding(finding: Finding, stream: TextIO) -> None:
+    word = "FAIL" if finding.status == "fail" else finding.status.replace("_", " ")
+    subject = " ".join(filter(None, (finding.check, finding.name)))
+    status = click.style(f"{word:6}", fg=_COLOURS.get(finding.status))
+    click.echo(f"{status}  {printable(f'{subject}: {finding.message}')}", stream)
+    if finding.fix:
+        click.echo(f"{'':6}  fix: {printable(finding.fix)}", stream)

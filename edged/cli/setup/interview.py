@@ -1,0 +1,116 @@
+"""Settles each section of the config: asks, tries the answer, and asks again."""
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from edged.cli.findings import print_finding
+from edged.cli.printing import print_line
+from edged.cli.setup import questions
+from edged.cli.setup.answers import Answer, broker_keys, camera_keys, validated
+from edged.cli.setup.folder import ConfigFolder
+from edged.cli.setup.text import Keys
+from edged.config.camera import CameraConfig
+from edged.config.model import ModelConfig
+from edged.config.network import MqttConfig
+from edged.core.errors import EdgedError, ModelError, suggestion
+from edged.daemon.checks.account import Account
+from edged.daemon.checks.examination import examine_camera, examine_model
+from edged.daemon.checks.finding import Finding, failure
+from edged.daemon.checks.parts import check_broker
+from edged.daemon.checks.running import Running
+from edged.decoders.recognition import recognise
+from edged.inference.catalog import CATALOG
+from edged.inference.model_file import read_model
+
+MODEL_NAME = "main"
+_ENVIRONMENTS = Path("/opt/edged")  # Where the installer puts those for the Coral and for Flex.
+
+Tried = tuple[Keys, list[Finding]]
+
+
+@dataclass(frozen=True)
+class Interview:
+    folder: ConfigFolder
+    account: Account | None
+    running: Running
+    may_ask: bool
+    keep_failed: bool
+
+    def camera(self, name: str, given: Answer | None) -> Keys:
+        def attempt(answer: Answer) -> Tried:
+            keys = camera_keys(answer)
+            return keys, examine_camera(name, validated(CameraConfig, keys), self.account, self.running)
+
+        return self._settle("camera", given, questions.ask_camera, attempt)
+
+    def broker(self, device: str, given: Answer | None) -> Keys:
+        def attempt(answer: Answer) -> Tried:
+            keys = broker_keys(answer)
+            return keys, check_broker(validated(MqttConfig, keys), device, self.account)
+
+        return self._settle("broker", given, questions.ask_broker, attempt)
+
+    def model(self, given: Answer | None) -> Keys:
+        return self._settle("model", given, questions.ask_model, self._attempt_model)
+
+    def _settle(
+        self, kind: str, answer: Answer | None, ask: Callable[[], Answer], attempt: Callable[[Answer], Tried]
+    ) -> Keys:
+        while True:
+            answer = answer or ask()
+            print_line(f"Trying the {kind}...")
+            try:
+                keys, findings = attempt(answer)
+            except EdgedError as error:  # It could never work, so it cannot be kept.
+                if not self.may_ask:
+                    raise
+                print_finding(failure(kind, None, error), sys.stdout)
+                answer = None
+                continue
+            for finding in findings:
+                print_finding(finding, sys.stdout)
+            if self.keep_failed or all(finding.status != "fail" for finding in findings):
+                return keys
+            if not self.may_ask:
+                raise EdgedError(f"the {kind} failed, so no config was written; fix it, or add --keep-failed")
+            match questions.ask_after_failure():
+                case "k":
+                    return keys
+                case "c":
+                    answer = None
+
+    def _attempt_model(self, answer: Answer) -> Tried:
+        name = answer.address.lower()
+        if name in CATALOG:
+            try:
+                path = self.folder.pull_model(name)
+            except ModelError as error:
+                later = f"once that is mended, run: edged models pull {name} --dir {self.folder.models}"
+                finding = Finding("model", MODEL_NAME, "fail", str(error), later)
+                return {"path": f"models/{name}/{name}.tflite"}, [finding]
+        else:
+            path = self.folder.copy_model(_picture_model(answer.address))
+        keys = {"path": str(path), "python": _own_python(path)}
+        findings = examine_model(MODEL_NAME, validated(ModelConfig, keys), self.account, self.running)
+        return keys | {"path": str(path.relative_to(self.folder.path))}, findings
+
+
+def _picture_model(text: str) -> Path:
+    path = Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 (Path's raises for an unknown user)
+    if not os.path.lexists(path):
+        hint = suggestion(text, CATALOG) or "; see: edged models list"
+        raise ModelError(f"{click.format_filename(text)} is neither a file nor in the catalog{hint}")
+    if recognise(read_model(path), ModelConfig(path=path)).picture is None:
+        raise ModelError(f"{path.name} takes no picture, so a camera cannot use it; see `edged inspect`")
+    return path
+
+
+def _own_python(model: Path) -> str | None:
+    info = read_model(model)
+    python = _ENVIRONMENTS / ("coral" if info.for_edgetpu else "flex") / "bin/python"
+    return str(python) if (info.for_edgetpu or info.flex_ops) and python.exists() else None

@@ -1,0 +1,1 @@
+"""Trials of the real parts, for `edged doctor` and `edged init`."""

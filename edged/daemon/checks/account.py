@@ -1,0 +1,108 @@
+"""The user that the service runs as, and the environment that systemd gives it."""
+
+import os
+import pwd
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edged.core.errors import EdgedError
+from edged.core.text import read_bytes
+
+SERVICE_USER = "edged"
+SERVICE_CONFIG = Path("/etc/edged/edged.yaml")
+SERVICE_STATE = Path("/var/lib/edged")
+MAX_ENVIRONMENT_BYTES = 64 * 1024
+
+_TEMPORARY = (Path("/tmp"), Path("/var/tmp"))  # PrivateTmp=
+_SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_ASSIGNMENT = re.compile(
+    r"""^[ \t]*(?P<name>[A-Za-z_]\w*)[ \t]*=[ \t]*"""
+    r"""(?:'(?P<single>[^']*)'|"(?P<double>(?:[^"\\]|\\.)*)"|(?P<bare>(?:[^\\\n]|\\.)*))""",
+    re.M | re.S,
+)
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    uid: int
+    gid: int
+    environment_file: Path
+    environment: Mapping[str, str] = field(repr=False)
+
+    @property
+    def is_installed_service(self) -> bool:
+        return self.name == SERVICE_USER
+
+    def hiding_place(self, path: Path) -> Path | None:
+        """The folder around `path` that the unit hides, whatever its permissions are."""
+        hidden = _TEMPORARY if self.is_installed_service else ()
+        ways = (path, Path(os.path.realpath(path)))
+        return next((folder for folder in hidden for way in ways if way.is_relative_to(folder)), None)
+
+    def become(self) -> None:
+        """For good, so only in a process made for it."""
+        if os.geteuid() == 0:
+            os.initgroups(self.name, self.gid)
+            os.setgid(self.gid)
+            os.setuid(self.uid)
+        os.chdir("/")
+        _set_environment(self.environment)
+
+
+def is_for_service(config_path: Path) -> bool:
+    with suppress(KeyError):
+        pwd.getpwnam(SERVICE_USER)
+        return config_path.absolute().parent == SERVICE_CONFIG.parent
+    return False
+
+
+def find_account(config_path: Path, user: str | None) -> Account | None:
+    """None when the config is for whoever runs this, or when they cannot act as the service."""
+    if user is None and not is_for_service(config_path):
+        return None
+    try:
+        entry = pwd.getpwnam(user or SERVICE_USER)
+    except KeyError:
+        raise EdgedError(f"there is no user named {user}; check --user") from None
+    if os.geteuid() not in (0, entry.pw_uid):
+        if user is None:
+            return None
+        raise EdgedError(f"only root can try things as {user}; run this with sudo")
+    file = config_path.absolute().with_name("environment")
+    environment = {"PATH": _SEARCH_PATH, "HOME": entry.pw_dir, "STATE_DIRECTORY": str(SERVICE_STATE)}
+    # systemd reads the file as root, so the user itself may not be able to.
+    if os.access(file, os.R_OK):
+        environment |= parse_environment(os.fsdecode(read_bytes(file, MAX_ENVIRONMENT_BYTES)))
+    return Account(entry.pw_name, entry.pw_uid, entry.pw_gid, file, environment)
+
+
+def parse_environment(text: str) -> dict[str, str]:
+    """As systemd reads an EnvironmentFile=. Like it, this passes over `export NAME=value`."""
+    values = {}
+    for match in _ASSIGNMENT.finditer(text.replace("\r\n", "\n").replace("\0", "")):
+        if match["single"] is not None:
+            values[match["name"]] = match["single"]
+        elif match["double"] is not None:
+            values[match["name"]] = re.sub(r'\\(?:\n|(["\\`$]))', r"\1", match["double"])
+        else:
+            values[match["name"]] = re.sub(r"\\(?:\n|(.))", r"\1", match["bare"].rstrip())
+    return values
+
+
+@contextmanager
+def environment_of(account: Account | None) -> Iterator[None]:
+    own = dict(os.environ)
+    _set_environment(account.environment if account else own)
+    try:
+        yield
+    finally:
+        _set_environment(own)
+
+
+def _set_environment(values: Mapping[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(values)
