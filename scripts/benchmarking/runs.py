@@ -82,8 +82,8 @@ def overhead(rig: Rig, duration_s: float) -> Iterator[Row]:
 
 
 def cameras(rig: Rig, duration_s: float) -> Iterator[Row]:
-    """Every camera shows the same visit, so that all of them want the model at once."""
-    clip = rig.excerpt(_clip("busy720"), 22, 24, "-c", "copy")
+    """Every camera shows the briskest visit, so that all of them want the model at once."""
+    clip = rig.excerpt(_clip("busy720"), 74, 12, "-c", "copy")
     rig.rtsp.publish(clip)
     cores, memory, shares = {}, {}, {}
     for count in (1, 4, 10):

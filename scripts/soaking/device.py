@@ -81,5 +81,5 @@ class Device(Process):
 
     def _catches_sighup(self) -> bool:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
-        masks = [int(line.split()[1], 16) for line in lines if line.startswith(("SigCgt", "SigBlk"))]
-        return any(mask >> (signal.SIGHUP - 1) & 1 for mask in masks)
+        caught = next(int(line.split()[1], 16) for line in lines if line.startswith("SigCgt"))
+        return bool(caught >> (signal.SIGHUP - 1) & 1)

@@ -12,6 +12,7 @@ import yaml
 from scripts.soaking.camera import SIZES
 from scripts.soaking.device import ZONE
 from scripts.soaking.world import World
+from tests.support.waiting import wait_for
 
 Fault = Iterator[None]
 DAY_S = 86_400
@@ -136,6 +137,16 @@ def restart_edged(world: World, _: random.Random) -> Fault:
     world.device.start()
 
 
+def start_on_full_disk(world: World, chance: random.Random) -> Fault:
+    """A running edged reuses the space of its SQLite log, and may never notice a full disk. A new one must."""
+    for _ in restart_edged(world, chance):
+        world.disk.fill()
+    arrived = len(world.ledger.arrivals)
+    wait_for(lambda: len(world.ledger.arrivals) > arrived, "an event to be sent while the disk is full")
+    yield
+    world.disk.free()
+
+
 def _signal(workers: list[psutil.Process], number: int) -> None:
     for worker in workers:
         with suppress(psutil.NoSuchProcess):  # It has been replaced.
@@ -164,6 +175,8 @@ DEATHS = (
     (silence_broker_link, kill_edged),
     (kill_broker, kill_edged),
     (fill_disk, kill_edged),
+    (start_on_full_disk,),
+    (start_on_full_disk, kill_edged),
     (bad_edit, kill_edged),
 )
 OVER_AT_ONCE = (kill_worker, change_size, jump_timestamps, step_clock, good_edit)
