@@ -14,12 +14,12 @@ from edged.sources.decoder import MAX_GROUP_S
 
 LOOK_AGAIN_S = 9.0  # At the whole frame, however still it is.
 IDLE_AFTER_S = 3.0  # Waking costs a second decode, so a short lull is not worth it.
-# A confirmed object that changes only in part, and stays where it is, is fidgeting.
-FIDGET_INTERVAL_S = 1.0
-FIDGET_SHARE = 0.25  # Of its box.
+RECHECK_S = 0.45  # A track in doubt is looked for this often, even if the picture stays the same.
+# A confirmed object that stays where it is can wait, the longer the less of its box has changed.
+FIDGET_WAITS_S = ((0.06, 3.0), (0.25, 1.0))  # Up to this share of the box, for this long.
 FIDGET_MARGIN = 0.15  # Of its box's sides.
-# A small change may be the edge of something large, which only the whole frame shows.
-WHOLE_INTERVAL_S = 1.0
+# A small change may be a small thing, or the edge of a large one. It is looked at both ways this often.
+BOTH_WAYS_S = 1.0
 
 _NEVER = float("-inf")
 
@@ -35,7 +35,7 @@ class Gate:
     def __init__(self, config: CameraConfig, task: Task) -> None:
         self._config, self._task = config, task
         self._motion = Motion(config.ignore)
-        self._looked_s = self._looked_at_whole_s = self._stirred_s = _NEVER
+        self._looked_s = self._looked_at_whole_s = self._zoomed_s = self._stirred_s = _NEVER
         self._turn = 0
         self.effort = Effort.FULL
 
@@ -59,7 +59,7 @@ class Gate:
             return None  # The source is about to decode this stretch again, properly.
 
         overdue = changes is None or not config.motion or self._is_overdue(frame)
-        if not (overdue or undecided or self._has_news(changes or [], tracks, now_s)):
+        if not overdue and now_s - self._looked_s < self._patience_s(changes or [], tracks, undecided):
             return None
         regions = self._zoomed(zoom, changes or [], tracks, now_s, overdue) if zoom else (WHOLE,)
         return Look(now_s, regions, small)
@@ -68,6 +68,8 @@ class Gate:
         self._looked_s, self._turn = look.position_s, self._turn + 1
         if WHOLE in look.regions:
             self._looked_at_whole_s = look.position_s
+        if look.regions != (WHOLE,):
+            self._zoomed_s = look.position_s
         if look.thumbnail is not None:
             self._motion.accept(look.thumbnail, look.regions)
 
@@ -87,36 +89,42 @@ class Gate:
         until_next_s = MAX_GROUP_S if frame.effort is Effort.KEYFRAMES else 1 / (self._config.fps or 30)
         return frame.position_s + until_next_s - self._looked_at_whole_s > LOOK_AGAIN_S
 
-    def _has_news(self, changes: Sequence[Change], tracks: Sequence[Track], now_s: float) -> bool:
-        if self._task != "detect" or now_s - self._looked_s >= FIDGET_INTERVAL_S:
-            return bool(changes)
-        stirred = dict.fromkeys((track.box for track in tracks if track.number is not None), 0.0)
+    def _patience_s(self, changes: Sequence[Change], tracks: Sequence[Track], undecided: bool) -> float:
+        """How long after the last look the next one is due."""
+        confirmed = [track.box for track in tracks if track.number is not None]
+        if undecided:
+            return RECHECK_S if not changes and tracks and len(confirmed) == len(tracks) else 0.0
+        stirred = dict.fromkeys(confirmed if self._task == "detect" else [], 0.0)
         for change in changes:
             owner = next((box for box in stirred if is_covered(change.box, [_widened(box)])), None)
             if owner is None:
-                return True
-            stirred[owner] += change.share
-        return any(share > FIDGET_SHARE * area(box) for box, share in stirred.items())
+                return 0.0
+            stirred[owner] += change.share / area(owner)
+        if not changes:
+            return float("inf")
+        return next((wait_s for most, wait_s in FIDGET_WAITS_S if max(stirred.values()) <= most), 0.0)
 
     def _zoomed(
         self, zoom: Zoom, changes: Sequence[Change], tracks: Sequence[Track], now_s: float, whole: bool
     ) -> tuple[Box, ...]:
-        large = [_widened(track.box) for track in tracks if area(track.box) > SMALL_AREA]
-        moved = [
-            change.box for change in changes if not any(share_inside(change.box, box) > 0.5 for box in large)
-        ]
-        unsettled = [track.box for track in tracks if track.undecided]
-        known = [_widened(track.box) for track in tracks]
-        unexplained = any(not any(share_inside(box, near) for near in known) for box in moved)
-        whole |= len(moved) < len(changes)
-        whole |= unexplained and now_s - self._looked_at_whole_s >= WHOLE_INTERVAL_S
-        # A crop must hold all of an object that moves, and the whole frame alone would miss a small one.
-        touched = [track.box for track in tracks if any(share_inside(box, track.box) for box in moved)]
-        wanted = [*self._in_turn(unsettled), *self._in_turn([*touched, *moved])]
-        regions = zoom.regions(wanted, whole)
-        if WHOLE in regions:
-            regions = zoom.regions([*wanted, *self._in_turn([track.box for track in tracks])], whole=True)
-        return regions or (WHOLE,)
+        boxes = [*(track.box for track in tracks), *(change.box for change in changes)]
+        large = [_widened(box) for box in boxes if area(box) > SMALL_AREA]
+        moved = [change.box for change in changes if not any(share_inside(change.box, box) for box in large)]
+        small = [track for track in tracks if area(track.box) <= SMALL_AREA]
+        unknown = [box for box in moved if not any(share_inside(box, _widened(t.box)) for t in small)]
+        whole |= len(moved) < len(changes) or any(track.undecided for track in tracks if track not in small)
+        whole |= bool(unknown) and now_s - self._looked_at_whole_s >= BOTH_WAYS_S
+
+        in_doubt = self._in_turn([track.box for track in small if track.undecided])
+        touched = [track.box for track in small if any(share_inside(box, track.box) for box in moved)]
+        regions = zoom.regions([*in_doubt, *self._in_turn([*touched, *moved])], whole)
+        if WHOLE not in regions:
+            return regions or (WHOLE,)
+        # The whole frame alone would miss the small tracks, and so end them.
+        fresh = unknown if now_s - self._zoomed_s >= BOTH_WAYS_S or small else []
+        return zoom.regions(
+            [*in_doubt, *self._in_turn([*(track.box for track in small), *fresh])], whole=True
+        )
 
     def _in_turn(self, boxes: list[Box]) -> list[Box]:
         """Another one comes first each time, since there may be more than the crops can cover."""
