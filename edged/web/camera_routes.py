@@ -67,6 +67,10 @@ class CameraRoutes:
                         await answer.write(_part(camera, jpeg))
                 await asyncio.sleep(POLL_S)
             return answer
+        except Exception:
+            if request.transport:  # It is too late for an error's answer.
+                request.transport.abort()
+            raise
         finally:
             self.viewers -= 1
 

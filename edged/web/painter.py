@@ -13,6 +13,7 @@ from edged.web.ports import Device
 
 MAX_FPS = 20
 _SLACK_S = 0.2
+_EDGE = 0.02
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Painter:
     def _paint(self, camera: str, config: CameraConfig, frame: Frame, report: Report | None) -> bytes:
         self.painted += 1
         prediction, tracks = (report.prediction, report.tracks) if report else (None, ())
+        # A track that has left the picture waits at its edge until it ends, and would only be clutter.
+        tracks = tuple(track for track in tracks if all(_EDGE < side < 1 - _EDGE for side in track.box))
         state = self._device.state(camera)
         return encode_jpeg(draw(frame.picture, prediction, tracks=tracks, camera=config, state=state))
 

@@ -32,7 +32,8 @@ function show({ device, health, cameras: configs, events }) {
   keepCards(models, Object.keys(health.models), byId("models"), (name) => new ModelCard(name));
   for (const [name, card] of models) card.update(health.models[name]);
 
-  fill(byId("events"), events.reverse().map((event) => eventRow(event, cameras.size > 1)));
+  events.reverse().sort((a, b) => b.time.localeCompare(a.time)); // A departure is told after its time.
+  fill(byId("events"), events.map((event) => eventRow(event, cameras.size > 1)));
   fill(byId("system"), deviceFigures(health));
 }
 

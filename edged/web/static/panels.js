@@ -3,6 +3,8 @@
 import { element, setBadge, setText } from "./dom.js";
 import { Plot } from "./plot.js";
 
+const ARROWS = { left: "←", right: "→", up: "↑", down: "↓" };
+
 export class ModelCard {
   #badge = element("span", "badge");
   #details = element("p", "quiet");
@@ -37,7 +39,7 @@ export function eventRow(event, withCamera) {
 function happening({ type, zone, line, direction, previous, duration_s }) {
   if (type === "changed") return previous ? `in place of ${previous}` : "is seen";
   const after = duration_s != null && `after ${duration(duration_s)}`;
-  return [type, zone, line, direction && `going ${direction}`, after].filter(Boolean).join(" ");
+  return [type, zone, line, direction && ARROWS[direction], after].filter(Boolean).join(" ");
 }
 
 export function deviceFigures({ system, mqtt, uptime_s }) {
@@ -62,5 +64,5 @@ const size = (mb) => (mb < 1024 ? `${Math.round(mb)} MB` : `${(mb / 1024).toFixe
 
 function duration(seconds) {
   const [unit, length] = [["days", 86400], ["h", 3600], ["min", 60]].find(([, each]) => seconds >= 2 * each) ?? [];
-  return unit ? `${Math.floor(seconds / length)} ${unit}` : `${Number(seconds.toFixed(1))} s`;
+  return unit ? `${Math.floor(seconds / length)}\u00a0${unit}` : `${Number(seconds.toFixed(1))}\u00a0s`;
 }

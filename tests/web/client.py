@@ -1,0 +1,110 @@
+"""A plain HTTP client, and the config of a daemon that serves."""
+
+import http.client
+import io
+import json
+import socket
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support import needs
+from tests.support.daemon import Daemon
+from tests.support.process import free_port, listens
+from tests.support.waiting import wait_for
+
+MADE = needs.ROOT / "tests/data/made"
+
+
+@dataclass
+class Answer:
+    status: int
+    headers: object
+    body: bytes
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+
+class Client:
+    """It sends no Content-Type unless told to."""
+
+    def __init__(self, port, token=None):
+        self.port, self.url = port, f"http://127.0.0.1:{port}/"
+        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
+
+    def connect(self):
+        return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120))
+
+    def ask(self, path, body=None, headers=None, over=None):
+        """A POST if there is a body. `over` is a connection to use again."""
+        with self.connect() as fresh:
+            connection = over or fresh
+            data = json.dumps(body).encode() if isinstance(body, dict) else body
+            connection.request("GET" if body is None else "POST", path, data, self.headers | (headers or {}))
+            answer = connection.getresponse()
+            return Answer(answer.status, answer.headers, answer.read())
+
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(self.ask("/metrics").body.decode())
+        samples = (sample for family in families for sample in family.samples if sample.name == name)
+        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+    def begin(self, request):
+        """A socket on which these bytes were sent, and that reads nothing."""
+        sock = socket.socket()
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+        sock.settimeout(60)
+        sock.connect(("127.0.0.1", self.port))
+        sock.sendall(request)
+        return sock
+
+    @contextmanager
+    def stream(self, camera):
+        """An endless iterator of JPEGs."""
+        with self.connect() as connection:
+            connection.request("GET", f"/cameras/{camera}/stream.mjpg", headers=self.headers)
+            answer = connection.getresponse()
+            assert answer.status == 200
+            yield _parts(answer, answer.headers.get_param("boundary").encode())
+
+
+def _parts(answer, boundary):
+    while line := answer.readline():
+        if line.strip() == b"--" + boundary and (
+            length := http.client.parse_headers(answer)["Content-Length"]
+        ):
+            yield answer.read(int(length))
+
+
+@contextmanager
+def serving(folder, config, token=None, env=None):
+    """A running daemon with `.http`, its client, and `.config`."""
+    port = free_port()
+    config = config | {"http": {"listen": f"127.0.0.1:{port}", "token": token}}
+    with Daemon(folder, config, env) as daemon:
+        daemon.http, daemon.config = Client(port, token), config
+        daemon.health(lambda health: health["state"] == "ok" and _all_online(health))
+        wait_for(lambda: listens(port))
+        yield daemon
+        assert "Traceback" not in daemon.log
+
+
+def _all_online(health):
+    return all(camera["state"] == "online" for camera in health["cameras"].values())
+
+
+def encoded(pixels, kind="JPEG", **options):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, kind, **options)
+    return file.getvalue()
+
+
+def decoded(jpeg):
+    image = Image.open(io.BytesIO(jpeg))
+    assert image.format == "JPEG"
+    return np.asarray(image).astype(int)
