@@ -138,7 +138,7 @@ def restart_edged(world: World, _: random.Random) -> Fault:
 
 
 def start_on_full_disk(world: World, chance: random.Random) -> Fault:
-    """A running edged reuses the space of its SQLite log, and may never notice a full disk. A new one must."""
+    """A running edged reuses its SQLite log, and may never notice a full disk. A new one must."""
     for _ in restart_edged(world, chance):
         world.disk.fill()
     arrived = len(world.ledger.arrivals)
