@@ -20,7 +20,7 @@ user_option = click.option(
 
 def print_finding(finding: Finding, stream: TextIO) -> None:
     word = "FAIL" if finding.status == "fail" else finding.status.replace("_", " ")
-    subject = " ".join(filter(None, (finding.check, finding.name)))
+    subject = " ".join(dict.fromkeys((finding.check, finding.name or finding.check)))
     status = click.style(f"{word:6}", fg=_COLOURS.get(finding.status))
     click.echo(f"{status}  {printable(f'{subject}: {finding.message}')}", stream)
     if finding.fix:

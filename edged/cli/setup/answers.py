@@ -17,7 +17,7 @@ from edged.core.errors import InputError
 Part = TypeVar("Part", bound=Section)
 
 _BROKER = re.compile(
-    r"(?:(?P<scheme>mqtts?|tcp|ssl)://)?(?:(?P<login>.*)@)?"
+    r"(?:(?P<scheme>mqtts?|tcp|ssl)://)?(?!\w+://)(?:(?P<login>.*)@)?"
     r"(?:(?P<host>\[[^\]]*\]|[^:/]*)(?::(?P<port>\d{1,5}))?|(?P<ipv6>[0-9a-f:.]+))/?",
     re.I,
 )

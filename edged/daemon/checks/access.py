@@ -38,17 +38,16 @@ def _fix(account: Account, path: Path, mode: int) -> str | None:
     if os.access(path, mode):
         return None
     real = Path(os.path.realpath(path))
-    for folder in (*reversed(path.parents), *reversed(real.parents)):
-        if not os.access(folder, os.X_OK):
-            return _grant(account, folder, "x")
-    if real.is_char_device():
+    folders = (*reversed(path.parents), *reversed(real.parents))
+    closed = next((folder for folder in folders if not os.access(folder, os.X_OK)), None)
+    if closed is None and real.is_char_device():
         return _join_group(account, real)
-    return _grant(account, real, "rx" if mode & os.X_OK else "r")
-
-
-def _grant(account: Account, path: Path, letters: str) -> str:
-    target = shlex.quote(str(path))
-    return f"sudo chgrp {_group_name(account.gid)} {target} && sudo chmod g+{letters} {target}"
+    obstacle, group = closed or real, _group_name(account.gid)
+    # Elsewhere, as in a home or /etc/ssl/private, another group could harm other programs.
+    if not obstacle.is_relative_to(account.environment_file.parent):
+        return f"{obstacle} is closed to it; put a copy under /etc/edged or /opt, for the group {group}"
+    target, letters = shlex.quote(str(obstacle)), "x" if closed else "rx" if mode & os.X_OK else "r"
+    return f"sudo chgrp {group} {target} && sudo chmod g+{letters} {target}"
 
 
 def _join_group(account: Account, device: Path) -> str:

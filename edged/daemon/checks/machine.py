@@ -87,11 +87,11 @@ def _why_unwritable(folder: Path, nearest: Path) -> str | None:
         return f"{nearest} is a file; set state_dir to a folder"
     if os.statvfs(nearest).f_flag & os.ST_RDONLY:
         return "its disk is read-only, as after an SD card's fault; see dmesg, or set state_dir elsewhere"
-    paths = [nearest, *nearest.glob(f"{FILE_NAME}*")] if nearest == folder else [nearest]
-    if os.access(nearest, os.X_OK) and all(os.access(path, os.R_OK | os.W_OK) for path in paths):
+    files = sorted(folder.glob(f"{FILE_NAME}*")) if os.access(folder, os.R_OK | os.X_OK) else []
+    if os.access(nearest, os.X_OK) and all(os.access(path, os.R_OK | os.W_OK) for path in (nearest, *files)):
         return None
-    target = shlex.quote(str(folder))
-    return f"sudo mkdir -p {target} && sudo chown -R {psutil.Process().username()}: {target}"
+    owned = shlex.join(map(str, (folder, *files)))
+    return f"sudo mkdir -p {shlex.quote(str(folder))} && sudo chown {psutil.Process().username()}: {owned}"
 
 
 def _judge_clock(config_path: Path, figures: Json) -> Finding:

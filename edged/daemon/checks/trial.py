@@ -59,7 +59,7 @@ def _answer(pipe: Connection, timeout_s: int, findings: Callable[[], list[Findin
     try:
         os.setsid()
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(2 * timeout_s)  # In case the parent is killed meanwhile.
+        signal.alarm(timeout_s + 60)  # In case the parent is killed meanwhile.
         nowhere = os.open(os.devnull, os.O_RDWR)
         for stream in (0, 1, 2):  # Libraries print addresses with their logins.
             os.dup2(nowhere, stream)
