@@ -89,6 +89,7 @@ def booted(files):
         root, console = folder / "root", folder / "console"
         subprocess.run(["cp", "--archive", debian, root], check=True)
         shutil.copytree(files, root / "srv/files")
+        (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
         for name, text in _UNITS.items():
             (root / "etc/systemd/system" / name).write_text(text)
         machine = stack.enter_context(_machine(root, console))

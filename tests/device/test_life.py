@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import time
 
 import pytest
 
@@ -66,11 +67,12 @@ def test_life_of_a_board(board):
         upgrade_keeps_config_and_state,
         coral_environment_runs_in_the_sandbox,
         upgrade_that_cannot_be_built_changes_nothing,
+        upgrade_cut_off_by_a_hangup_changes_nothing,
         upgrade_that_does_not_start_is_undone,
         stops_cleanly,
         uninstall_keeps_config_and_state,
     ):
-        print("step:", step.__name__)
+        print(time.strftime("%X"), step.__name__)
         try:
             step(board)
         except BaseException:
@@ -181,7 +183,8 @@ def sandbox_leaves_the_figures_readable(board):
     assert (unit(board, "DevicePolicy"), unit(board, "DeviceAllow")) == ("auto", "")
     health = wait_for_health(board, lambda health: health["system"]["cpu_percent"])
     assert health["system"]["memory_mb"] > 0 and health["system"]["disk_free_mb"] > 0
-    assert health["system"]["clock_synced"] is not None
+    # nspawn denies adjtimex to the whole board, so all that can be seen is that the unit allows it.
+    assert {"adjtimex", "clock_adjtime", "memfd_create"} <= set(unit(board, "SystemCallFilter").split())
     assert health["models"]["parts"]["loads"] == 1
 
 
@@ -226,7 +229,7 @@ def restart_on_the_bad_file_runs_the_last_good_one(board):
 
 
 def doctor_tries_as_the_service_user(board):
-    doctor = "BOARD_NAME=pole edged doctor"
+    doctor = "edged doctor"
     assert "service's user" not in board.attempt(doctor)[1]
     board.run(f"chmod 600 {FILES}/model.tflite")
     assert "service's user" in board.fail(doctor)
@@ -263,6 +266,16 @@ def upgrade_that_cannot_be_built_changes_nothing(board):
     before = installed(board), unit(board, "MainPID")
     board.run(f"mkdir /srv/few; cp {FILES}/wheels/setuptools* /srv/few")
     assert "every wheel" in board.fail(f"{INSTALL} --wheels /srv/few")
+    assert (installed(board), unit(board, "MainPID")) == before
+
+
+def upgrade_cut_off_by_a_hangup_changes_nothing(board):
+    before = installed(board), unit(board, "MainPID")
+    board.run(f"systemd-run --unit upgrade {INSTALL}")
+    wait_for(lambda: board.attempt("ls -d /opt/edged/releases/*/source")[0] == 0, "the build")
+    assert "Another scripts/install" in board.fail(INSTALL)
+    board.run("systemctl kill --signal HUP upgrade")
+    wait_for(lambda: board.attempt("systemctl is-failed upgrade")[0] == 0, "the installer to end")
     assert (installed(board), unit(board, "MainPID")) == before
 
 
