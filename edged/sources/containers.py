@@ -4,8 +4,8 @@ import errno
 import os
 import socket
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -26,6 +26,7 @@ from edged.sources.stream import (
     check_size,
     explain_network,
     no_frames,
+    packet_of,
 )
 
 _PROBING = {"max_pixels": str(MAX_FRAME_PIXELS), "threads": "1"}
@@ -33,8 +34,10 @@ _PROBING = {"max_pixels": str(MAX_FRAME_PIXELS), "threads": "1"}
 _LIVE = _PROBING | {"analyzeduration": "100000", "fpsprobesize": "0"}
 # Cameras sign their own certificates, so there is nothing to verify them against.
 _NETWORK = _LIVE | {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video", "tls_verify": "0"}
+_NETWORK["buffer_size"] = str(4 << 20)  # UDP loses what does not fit while a keyframe is decoded.
 # AVFMT_FLAG_NONBLOCK, which has no name as an option. A blocking read of a hung device never returns.
 _DEVICE = _LIVE | {"fflags": "+4"}
+_UNORDERED_FORMATS = ("avi", "h264", "hevc", "m4v", "mpegvideo")  # These do not say when a frame is shown.
 _DEVICE_POLL_S = 0.005
 _DEVICE_FAULTS = {
     errno.ENOENT: "no such device; plug the camera in, or pick one from /dev/v4l/by-id/",
@@ -55,7 +58,7 @@ def open_network(address: str, username: str | None, password: str) -> Iterator[
         # The error's own text holds the URL, and so the password.
         raise _explain_opening(error, address, time.monotonic() - started) from None
     with container:
-        yield _stream(container, live=True)
+        yield _stream(container, _packets(container, container.demux, live=True))
 
 
 @contextmanager
@@ -63,25 +66,40 @@ def open_file(path: Path) -> Iterator[Stream]:
     with _open_video(path) as container:
         rotate = _rotation_tag(container)
     with _open_video(path) as container:
-        yield replace(_stream(container, live=False), rotate=rotate)
+        yield replace(_stream(container, _packets(container, container.demux, live=False)), rotate=rotate)
 
 
 @contextmanager
 def open_device(device: str, size: tuple[int, int] | None) -> Iterator[Stream]:
+    with _open_v4l2(device, size) as container:
+        # FFmpeg's packets lie in the driver's memory, and one that outlives the device crashes the process.
+        packets = _packets(container, lambda: map(_copied, container.demux()), live=True)
+        with closing(packets):
+            yield _stream(container, packets)
+
+
+def _open_v4l2(device: str, size: tuple[int, int] | None) -> InputContainer:
     wanted = _DEVICE | ({"video_size": f"{size[0]}x{size[1]}"} if size else {})
     # Over USB 2, most cameras reach their full rate at large sizes only as MJPEG.
     large = size and size[0] * size[1] > 640 * 480
     for options in [wanted | {"input_format": "mjpeg"}, wanted] if large else [wanted]:
         try:
-            container = av.open(device, format="v4l2", options=options, timeout=TIMEOUT_S)
+            return av.open(device, format="v4l2", options=options, timeout=TIMEOUT_S)
+        except av.ExitError:
+            raise no_frames() from None
         except av.FFmpegError as error:
             code = error.errno or 0
-            continue
-        with container:
-            yield _stream(container, live=True)
-        return
     unfit = "gives no video; a camera has several /dev/video nodes, and its first is the one to use"
     raise SourceError(_DEVICE_FAULTS.get(code, unfit))
+
+
+def _copied(packet: Packet) -> Packet:
+    if not packet.size:
+        return packet
+    copy = packet_of(packet)
+    copy.stream, copy.time_base = packet.stream, packet.time_base
+    copy.pts, copy.dts, copy.is_keyframe = packet.pts, packet.dts, packet.is_keyframe
+    return copy
 
 
 def _open_video(path: Path) -> InputContainer:
@@ -107,7 +125,7 @@ def _rotation_tag(container: InputContainer) -> int:
 
 def _video(container: InputContainer) -> VideoStream:
     video = container.streams.best("video")
-    if not isinstance(video, VideoStream):
+    if not isinstance(video, VideoStream) or container.format.name == "tty":  # FFmpeg would play a text file.
         raise SourceError("has no video in it")
     if video.codec_context is None:
         raise SourceError("its codec is not supported; use H.264, H.265 or MJPEG")
@@ -115,7 +133,7 @@ def _video(container: InputContainer) -> VideoStream:
     return video
 
 
-def _stream(container: InputContainer, live: bool) -> Stream:
+def _stream(container: InputContainer, packets: Iterator[Packet]) -> Stream:
     video = _video(container)
     own = video.codec_context
 
@@ -128,16 +146,20 @@ def _stream(container: InputContainer, live: bool) -> Stream:
 
     rate = video.guessed_rate or video.average_rate
     interval_s = 1 / float(rate) if rate and 0.1 <= rate <= 1000 else Stream.interval_s
-    return Stream(own.name, _packets(container, video, live), new_decoder, interval_s=interval_s)
+    unordered = container.format.name in _UNORDERED_FORMATS
+    return Stream(own.name, packets, new_decoder, "sent" if unordered else "shown", interval_s)
 
 
-def _packets(container: InputContainer, video: VideoStream, live: bool) -> Iterator[Packet]:
+def _packets(
+    container: InputContainer, demux: Callable[[], Iterator[Packet]], live: bool
+) -> Generator[Packet, None, None]:
+    video = _video(container).index
     deadline = time.monotonic() + TIMEOUT_S
     # Sound that goes on would otherwise hide a picture that has stopped.
     while time.monotonic() < deadline or not live:
         try:
-            for packet in container.demux():
-                if packet.stream.index == video.index and packet.size:
+            for packet in demux():
+                if packet.size and packet.stream_index == video:
                     yield packet
                     deadline = time.monotonic() + TIMEOUT_S
                 elif live and time.monotonic() > deadline:
@@ -163,7 +185,7 @@ def _explain_opening(error: av.FFmpegError, address: str, waited_s: float) -> So
         try:
             socket.getaddrinfo(urlsplit(address).hostname, None)
         except (OSError, ValueError):
-            return SourceError("this host name is not known; check it, or use the IP address")
+            return explain_network(socket.gaierror())
     elif isinstance(error, OSError) and error.errno:
         return explain_network(OSError(error.errno, os.strerror(error.errno)))
     return SourceError(f"gives no video ({error.strerror}); check the scheme, the port and the path")

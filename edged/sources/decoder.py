@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import av
@@ -10,6 +9,7 @@ from av.codec.context import ThreadType
 from av.video.codeccontext import VideoCodecContext
 
 from edged.core.frame import Effort, Frame
+from edged.sources.arrivals import Arrival
 from edged.sources.planes import to_picture
 from edged.sources.stream import MAX_FRAME_PIXELS, Packet, Stream
 from edged.sources.timeline import MAX_REORDERED
@@ -18,15 +18,6 @@ from edged.sources.timeline import MAX_REORDERED
 MAX_GROUP_S = 4.5
 MAX_GROUP_BYTES = 8 * 1024 * 1024
 _MAX_THREADS = 4
-
-
-@dataclass(frozen=True)
-class Arrival:
-    packet: Packet
-    index: int
-    position_s: float
-    time: float
-    arrived: float
 
 
 class Decoder:
@@ -38,7 +29,7 @@ class Decoder:
         self._context = _open(stream, effort, threaded)
         self._inside: dict[int, Arrival] = {}  # Fed and not yet out, by index.
         self._last_index = 0
-        self._stamps_give_order = True
+        self._stamps_give_order = stream.stamps != "sent"
 
     def decode(self, arrival: Arrival) -> list[Frame]:
         self._inside[arrival.index] = arrival
@@ -66,11 +57,11 @@ class Decoder:
                 yield Frame(index, arrival.position_s, arrival.time, arrival.arrived, load, self.effort)
 
     def _arrival_of(self, index: int | None) -> Arrival | None:
-        # Raw and AVI streams are stamped in the order sent, so a frame turns up after it was given up on.
-        self._stamps_give_order &= index in self._inside
         if not self._stamps_give_order or index is None:
             return self._inside.pop(next(iter(self._inside))) if self._inside else None
-        arrival = self._inside.pop(index)
+        if (arrival := self._inside.pop(index, None)) is None:
+            return None
+        # What should have been shown before this frame is lost.
         self._inside = {
             key: held for key, held in self._inside.items() if held.position_s > arrival.position_s
         }
@@ -105,7 +96,9 @@ class ThriftyDecoder:
         return self._decoder.effort
 
     def must_wake(self, wanted: Effort) -> bool:
-        return self.effort is not Effort.FULL and (wanted is not self.effort or self._group_is_full())
+        if self.effort is Effort.FULL:
+            return False
+        return wanted not in (self.effort, Effort.KEYFRAMES) or self._group_is_full()
 
     def wake(self) -> Iterator[Frame]:
         """Decodes the kept packets again, in full."""
@@ -141,10 +134,10 @@ class ThriftyDecoder:
 
     def _start_group(self, wanted: Effort) -> list[Frame]:
         frames = []
+        self._earlier = (self._group or []) if self.effort is Effort.KEYFRAMES else []
         if wanted is not self.effort and self._group is not None and not self._group_is_full():
             frames = self.drain()
             self._decoder = self._new(wanted, self._threaded)
-        self._earlier = (self._group or []) if self.effort is Effort.KEYFRAMES else []
         self._group, self._group_bytes = [], 0
         return frames
 

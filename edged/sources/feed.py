@@ -10,7 +10,7 @@ from edged.config.camera import CameraConfig
 from edged.core.errors import SourceError
 from edged.core.frame import Frame
 from edged.sources.reader import Reader
-from edged.sources.stream import LoginRefused
+from edged.sources.stream import LoginRefused, undecodable
 
 RETRY_S = (0.25, 0.5, 1.0, 2.0)
 LOGIN_RETRY_S = 5.0  # Cameras lock out those who try often.
@@ -66,11 +66,13 @@ class Feed:
     def stalled_s(self) -> float:
         if self.ended:
             return 0.0
-        return time.monotonic() - max(self._last_attempt, self.reader.last_frame or 0.0)
+        return time.monotonic() - max(self._last_attempt, self.reader.last_packet or 0.0)
 
     def stop(self) -> None:
         # Closing from another thread crashes FFmpeg, so the reader closes, at its next packet or timeout.
         self.reader.stop.set()
+        with self._slot_changed:
+            self._slot_changed.notify()
 
     def join(self, timeout_s: float) -> None:
         self._thread.join(timeout_s)
@@ -89,7 +91,7 @@ class Feed:
                 self._failure, refused = f"reading failed with {type(error).__name__}", False
             log.debug("%s: %s", self._config.source, self._failure)
             failures = 0 if (self.reader.last_frame or 0.0) > self._last_attempt else failures + 1
-            wait_s = LOGIN_RETRY_S if refused and failures > 1 else RETRY_S[min(failures, len(RETRY_S) - 1)]
+            wait_s = LOGIN_RETRY_S if refused else RETRY_S[min(failures, len(RETRY_S) - 1)]
             self.reader.stop.wait(wait_s)
         self._on_frame()
 
@@ -102,12 +104,14 @@ class Feed:
             if not (self.latest and self.latest.backlog):
                 catch_up_until = time.monotonic() + MAX_CATCH_UP_S
             with self._slot_changed:
-                if self._slot and self._slot.backlog:
+                if self._slot and self._slot.backlog and not self.reader.stop.is_set():
                     self._slot_changed.wait(catch_up_until - time.monotonic())
                 self._slot = self.latest = frame
             self._on_frame()
+        if self.reader.stop.is_set():
+            return
         if self._config.source.kind != "file":
             raise SourceError("the stream ended; the camera may be restarting")
         if (self.reader.last_frame or 0.0) < self._last_attempt:
-            raise SourceError("has no frame that can be decoded")
+            raise undecodable()
         self.ended = not self._config.loop

@@ -1,5 +1,6 @@
 """The Raspberry Pi camera, through `rpicam-vid`."""
 
+import fcntl
 import os
 import select
 import shutil
@@ -7,7 +8,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import av
 from av.video.codeccontext import VideoCodecContext
@@ -20,6 +21,7 @@ MAX_FPS = 30
 MIN_FPS = 10  # Slower, and exposure takes seconds to settle while moving things blur.
 _ROW_ALIGNMENT = 128  # Other widths get padded rows, by an amount that differs between boards.
 _KEPT_LOG_BYTES = 4096
+_PIPE_BYTES = 1024 * 1024
 
 
 @contextmanager
@@ -40,13 +42,24 @@ def open_picamera(
         decoder.width, decoder.height, decoder.pix_fmt = width, height, "yuvj420p"
         return decoder
 
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, bufsize=0, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as process:
+    with _start(command) as process:
         try:
             packets = _packets(process, width * height * 3 // 2, stop)
-            yield Stream("rawvideo", packets, new_decoder, stamped=False)
+            yield Stream("rawvideo", packets, new_decoder, stamps="none")
         finally:
             process.kill()
+
+
+def _start(command: list[str]) -> subprocess.Popen[bytes]:
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(command, bufsize=0, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
+    except OSError as error:
+        raise SourceError(f"{command[0]} does not start: {error.strerror}; install it again") from None
+    assert process.stdout
+    with suppress(OSError):  # The usual 64 KiB would take twenty reads for each frame.
+        fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    return process
 
 
 def _unpadded(size: tuple[int, int]) -> tuple[int, int]:

@@ -4,24 +4,22 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from edged.config.camera import CameraConfig
-from edged.core.errors import SourceError
 from edged.core.frame import Effort, Frame
 from edged.core.meters import Rate
+from edged.sources.arrivals import Arrival, in_real_time, keeping_up, newest_only, place
 from edged.sources.containers import open_device, open_file, open_network
-from edged.sources.decoder import Arrival, ThriftyDecoder
+from edged.sources.decoder import ThriftyDecoder
 from edged.sources.picamera import open_picamera
-from edged.sources.stream import LoginRefused, Stream
+from edged.sources.stream import LoginRefused, Stream, undecodable
 from edged.sources.timeline import Pace, Timeline
 
-MAX_LAG_S = 3.0
 MAX_UNDECODABLE_S = 30.0  # Long enough to wait for a rare keyframe.
 POLL_INTERVAL_S = (0.05, 2.0)  # The least and the most between two fetches of a JPEG.
-_STAND_ALONE_CODECS = ("mjpeg", "rawvideo")  # Frames that nobody wants need not be decoded at all.
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +34,7 @@ class Reader:
         self.timeline = timeline or Timeline()
         self.rate = Rate()
         self.last_frame: float | None = None  # On the monotonic clock; decoded, or skipped on purpose.
+        self.last_packet: float | None = None
         self._config = config
         self._live = config.source.kind != "file"
         self._real_time = real_time
@@ -46,29 +45,34 @@ class Reader:
     def frames(self, is_behind: Callable[[], bool] = lambda: False) -> Iterator[Frame]:
         """Connects, and reads to the stream's end. While `is_behind`, frames that are not due come too."""
         self.timeline.restart()
-        try:
-            with self._open() as stream:
-                for frame in self._decode(stream, is_behind):
-                    if frame.position_s > self._last_given_s and (
-                        (due := self.pace.is_due(frame.position_s)) or (is_behind() and not frame.backlog)
-                    ):
-                        if due:
-                            self.pace.take(frame.position_s)
-                        self._last_given_s = frame.position_s
-                        yield frame
-        except LoginRefused:
-            self._passwords.reverse()
-            raise
+        with ExitStack() as connection:
+            for frame in self._decode(self._log_in(connection)):
+                if frame.position_s <= self._last_given_s:
+                    continue
+                if self.pace.is_due(frame.position_s):
+                    self.pace.take(frame.position_s)
+                elif frame.backlog or not is_behind():
+                    continue
+                self._last_given_s = frame.position_s
+                yield self.timeline.from_first(frame)
 
-    def _open(self) -> AbstractContextManager[Stream]:
+    def _log_in(self, connection: ExitStack) -> Stream:
+        """Tries each reading of the password, starting with the one that last worked."""
+        for _ in self._passwords:
+            with suppress(LoginRefused):
+                return connection.enter_context(self._open(self._passwords[0]))
+            self._passwords.reverse()
+        raise LoginRefused
+
+    def _open(self, password: str) -> AbstractContextManager[Stream]:
         source, size = self._config.source, self._config.size
         match source.kind:
             case "rtsp":
-                return open_network(source.address, source.username, self._passwords[0])
+                return open_network(source.address, source.username, password)
             case "http":
                 from edged.sources.http import open_http
 
-                return open_http(source.address, source.username, self._passwords[0], self._rest)
+                return open_http(source.address, source.username, password, self._rest)
             case "v4l2":
                 return open_device(source.address, size)
             case "picamera":
@@ -82,32 +86,22 @@ class Reader:
         self.stop.wait(self._last_poll + interval_s - time.monotonic())
         self._last_poll = time.monotonic()
 
-    def _decode(self, stream: Stream, is_behind: Callable[[], bool]) -> Iterator[Frame]:
-        decoder = ThriftyDecoder(stream, self._config.rotate)
-        arrivals = self._arrivals(stream)
-        stand_alone = stream.codec in _STAND_ALONE_CODECS
-        decoded_at, works = self.timeline.newest_s, None
-        for arrival in self._keeping_up(arrivals, decoder, stand_alone) if self._live else arrivals:
-            if works is None:
-                decoded_at, works = arrival.position_s, False
+    def _decode(self, stream: Stream) -> Iterator[Frame]:
+        decoder, connected = ThriftyDecoder(stream, self._config.rotate), time.monotonic()
+        for arrival in self._worth_decoding(stream, decoder):
             if decoder.must_wake(self.effort):
                 yield from self._wake(decoder)
-            if stand_alone and not (self.pace.is_due(arrival.position_s) or is_behind()) and works:
-                frames, skipped = [], True
-            else:
-                frames = decoder.decode(arrival, self.effort)
-                skipped = decoder.effort is Effort.KEYFRAMES
-                works = bool(frames)
-            if frames or skipped:
-                decoded_at, self.last_frame = arrival.position_s, time.monotonic()
-            elif self._live and arrival.position_s - decoded_at > MAX_UNDECODABLE_S:
-                raise SourceError("its video cannot be decoded; set the camera to H.264, H.265 or MJPEG")
+            frames = decoder.decode(arrival, self.effort)
+            if frames or decoder.effort is Effort.KEYFRAMES:
+                self.last_frame = time.monotonic()
+            elif self._live and arrival.arrived - max(connected, self.last_frame or 0) > MAX_UNDECODABLE_S:
+                raise undecodable()
             yield from frames
         if decoder.must_wake(self.effort):
             yield from self._wake(decoder)
-        for frame in decoder.drain():
+        if frames := decoder.drain():
             self.last_frame = time.monotonic()
-            yield frame
+        yield from frames
 
     def _wake(self, decoder: ThriftyDecoder) -> Iterator[Frame]:
         if decoder.effort is Effort.KEYFRAMES:  # Nobody has seen the frames between them yet.
@@ -116,42 +110,33 @@ class Reader:
         for frame in decoder.wake():
             yield replace(frame, backlog=True)
 
-    def _arrivals(self, stream: Stream) -> Iterator[Arrival]:
-        timeline = self.timeline
-        started = started_s = None
-        for packet in stream.packets:
-            stamp = packet.dts if packet.pts is None else packet.pts
-            stamp_s = float(stamp * packet.time_base) if stream.stamped and stamp is not None else None
-            position_s = timeline.place(stamp_s, time.monotonic() if self._live else None, stream.interval_s)
-            if started is None or started_s is None:
-                started, started_s = time.monotonic(), position_s
-            elif self._real_time and not self._live:
-                self.stop.wait(started + timeline.newest_s - started_s - time.monotonic())
+    def _worth_decoding(self, stream: Stream, decoder: ThriftyDecoder) -> Iterator[Arrival]:
+        arrivals = place(stream, self.timeline, self._live)
+        if self._real_time and not self._live:
+            arrivals = in_real_time(arrivals, stream.interval_s, self.stop)
+        arrivals = self._until_stopped(arrivals)
+        if stream.frames_stand_alone:
+            arrivals = self._due(arrivals)
+            return newest_only(arrivals) if self._live else arrivals
+        return keeping_up(arrivals, lambda: self._hurry(decoder)) if self._live else arrivals
+
+    def _until_stopped(self, arrivals: Iterable[Arrival]) -> Iterator[Arrival]:
+        for arrival in arrivals:
             if self.stop.is_set():
                 return
             self.rate.tick()
-            yield Arrival(packet, timeline.count - 1, position_s, time.time(), time.monotonic())
+            self.last_packet = arrival.arrived
+            yield arrival
 
-    def _keeping_up(
-        self, arrivals: Iterable[Arrival], decoder: ThriftyDecoder, stand_alone: bool
-    ) -> Iterator[Arrival]:
-        """Drops packets up to a keyframe when decoding is slower than the camera, so lag cannot build."""
-        lag_s, last_s, dropping = 0.0, self.timeline.newest_s, False
+    def _due(self, arrivals: Iterable[Arrival]) -> Iterator[Arrival]:
         for arrival in arrivals:
-            lag_s, last_s = max(0.0, lag_s - (self.timeline.newest_s - last_s)), self.timeline.newest_s
-            if lag_s > MAX_LAG_S:
-                dropping = True
-            elif dropping and lag_s < MAX_LAG_S / 3 and (stand_alone or arrival.packet.is_keyframe):
-                dropping = False
-                decoder.hurry()
-                self._warn_of_lag()
-            if dropping:
-                self.last_frame = time.monotonic()
-            else:
+            if self.pace.is_due(arrival.position_s):
                 yield arrival
-                lag_s += time.monotonic() - arrival.arrived
+            else:
+                self.last_frame = arrival.arrived
 
-    def _warn_of_lag(self) -> None:
+    def _hurry(self, decoder: ThriftyDecoder) -> None:
+        decoder.hurry()
         if not self._warned_of_lag:
             self._warned_of_lag = True
             log.warning(

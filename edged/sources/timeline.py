@@ -1,6 +1,8 @@
 """A stream's own clock, mended so that it starts at 0 and runs on through jumps and reconnections."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from edged.core.frame import Frame
 
 MAX_REORDERED = 16  # H.264 and H.265 show no frame later than this many after it was sent.
 MAX_LIVE_JUMP_S = 2.0
@@ -16,12 +18,15 @@ class Timeline:
     _last_stamp_s: float | None = None
     _last_arrival: float | None = None
     _behind: int = 0  # Packets in a row that came before the newest.
+    _first: tuple[int, float] | None = None  # The index and position of the first frame.
 
     def restart(self) -> None:
         """The next timestamps have nothing to do with those so far."""
         self._offset_s = None
 
-    def place(self, stamp_s: float | None, arrival: float | None, interval_s: float) -> float:
+    def place(
+        self, stamp_s: float | None, arrival: float | None, interval_s: float, keyframe: bool = False
+    ) -> float:
         """The position of a packet. `arrival` is None for a file, which keeps its own time."""
         if arrival is None or self._last_arrival is None:
             elapsed_s, leeway_s = interval_s, MAX_FILE_JUMP_S
@@ -29,7 +34,8 @@ class Timeline:
             elapsed_s, leeway_s = max(arrival - self._last_arrival, _LEAST_STEP_S), MAX_LIVE_JUMP_S
         position_s = self.newest_s + elapsed_s if self.count else 0.0
         if stamp_s is not None:
-            if self._offset_s is not None and self._follows(stamp_s, self._offset_s, elapsed_s + leeway_s):
+            most_s = elapsed_s + leeway_s
+            if self._offset_s is not None and self._follows(stamp_s, self._offset_s, most_s, keyframe):
                 position_s = stamp_s + self._offset_s
             else:
                 self._offset_s = position_s - stamp_s
@@ -39,11 +45,18 @@ class Timeline:
         self.count += 1
         return position_s
 
-    def _follows(self, stamp_s: float, offset_s: float, most_s: float) -> bool:
+    def from_first(self, frame: Frame) -> Frame:
+        """Counts from the first frame, since a stream may start with packets that give none."""
+        index, position_s = self._first = self._first or (frame.index, frame.position_s)
+        if not index and not position_s:
+            return frame
+        return replace(frame, index=frame.index - index, position_s=frame.position_s - position_s)
+
+    def _follows(self, stamp_s: float, offset_s: float, most_s: float, keyframe: bool) -> bool:
         step_s = stamp_s + offset_s - self.newest_s
-        if step_s < 0:  # A B-frame, unless it is far behind or there are too many.
-            return -step_s <= most_s and self._behind < MAX_REORDERED
-        return step_s <= most_s and stamp_s != self._last_stamp_s
+        if stamp_s == self._last_stamp_s or abs(step_s) > most_s:
+            return False
+        return step_s > 0 or (step_s < 0 and not keyframe and self._behind < MAX_REORDERED)  # A B-frame.
 
 
 class Pace:

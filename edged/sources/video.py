@@ -8,6 +8,7 @@ from edged.config.source import Source
 from edged.core.errors import SourceError
 from edged.core.frame import Frame
 from edged.sources.reader import Reader
+from edged.sources.stream import undecodable
 
 
 def read_video(path: Path) -> Iterator[Frame]:
@@ -23,4 +24,4 @@ def read_to_end(reader: Reader, path: Path) -> Iterator[Frame]:
     except SourceError as error:
         raise SourceError(f"{path}: {error}") from None
     if reader.last_frame is None:
-        raise SourceError(f"{path}: has no frame that can be decoded")
+        raise SourceError(f"{path}: {undecodable()}")

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+
+from edged.core.frame import Effort
+from edged.sources import decoder
+from edged.sources.reader import Reader
+from edged.sources.video import read_video
+from tests.sources.clips import B_FRAMES, FPS, H264, H265, camera, feeding, make, next_frame, number_in
+
+KINDS = {
+    "h264.mp4": H264,
+    "b-frames.mp4": B_FRAMES,
+    "b-frames.ts": B_FRAMES,
+    "h265.mp4": H265 + ":open-gop=0",
+    "open-groups.mp4": H265,
+}
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def clip(request, tmp_path_factory):
+    """70 noisy frames, of which every tenth is a keyframe."""
+    path = tmp_path_factory.mktemp("effort") / request.param
+    return make(path, KINDS[request.param] + " -crf 32", count=70, noise=20)
+
+
+def read(path, effort, wake_at=None, **keys):
+    reader, frames = Reader(camera(path, **keys)), []
+    reader.effort = effort
+    for frame in reader.frames():
+        frames.append(frame)
+        if wake_at and number_in(frame) >= wake_at:
+            reader.effort = Effort.FULL
+    return frames
+
+
+def identical(frame, full):
+    return all(map(np.array_equal, frame.picture.planes, full[number_in(frame)].picture.planes))
+
+
+def test_cheap_decoding_starts_at_a_keyframe_and_sees_every_frame(clip):
+    frames, full = read(clip, Effort.CHEAP), list(read_video(clip))
+    cheap = [frame for frame in frames if frame.effort is Effort.CHEAP]
+    assert [(number_in(frame), frame.index) for frame in cheap] == [(n, n) for n in range(10, 70)]
+    assert not all(identical(frame, full) for frame in cheap)
+
+
+def test_waking_from_cheap_gives_the_frames_of_a_full_decode(clip):
+    frames, full = read(clip, Effort.CHEAP, wake_at=32), list(read_video(clip))
+    woken = [frame for frame in frames if number_in(frame) > 32]
+    assert [number_in(frame) for frame in woken] == list(range(33, 70))
+    assert all(frame.effort is Effort.FULL and identical(frame, full) for frame in woken)
+
+
+def test_keyframes_alone_come_at_once_and_whole(clip):
+    frames, full = read(clip, Effort.KEYFRAMES), list(read_video(clip))
+    keyframes = [frame for frame in frames if frame.effort is Effort.KEYFRAMES]
+    assert [number_in(frame) for frame in keyframes] == [10, 20, 30, 40, 50, 60]
+    assert all(identical(frame, full) for frame in keyframes)
+    assert [frame.position_s * FPS for frame in keyframes] == pytest.approx([10, 20, 30, 40, 50, 60])
+
+
+def test_waking_from_keyframes_hands_over_the_backlog_from_the_previous_one(clip):
+    frames, full = read(clip, Effort.KEYFRAMES, wake_at=40), list(read_video(clip))
+    woken = frames[[number_in(frame) for frame in frames].index(40) + 1 :]
+    assert [(number_in(frame), frame.index) for frame in woken] == [(n, n) for n in range(30, 70)]
+    assert [frame.position_s * FPS for frame in woken] == pytest.approx(range(30, 70))
+    assert all(identical(frame, full) for frame in woken)
+    assert woken[0].backlog and not woken[-1].backlog
+
+
+def test_a_backlog_leaves_out_what_was_seen_before_resting(clip):
+    numbers = [number_in(frame) for frame in read(clip, Effort.KEYFRAMES, wake_at=10)]
+    assert numbers[numbers.index(10) + 1 :] == list(range(10, 70))
+
+
+def test_a_backlog_is_thinned_to_fps(clip):
+    frames = read(clip, Effort.KEYFRAMES, wake_at=40, fps=5)
+    assert [number_in(frame) for frame in frames if frame.backlog][:2] == [30, 35]
+
+
+def test_going_from_cheap_to_keyframes_decodes_nothing_twice(clip):
+    reader, efforts = Reader(camera(clip)), []
+    reader.effort = Effort.CHEAP
+    for frame in reader.frames():
+        if frame.index >= 22:
+            reader.effort = Effort.KEYFRAMES
+            efforts.append(frame.effort)
+    assert set(efforts) == {Effort.CHEAP, Effort.KEYFRAMES}
+
+
+@pytest.mark.parametrize("effort", [Effort.CHEAP, Effort.KEYFRAMES])
+@pytest.mark.parametrize("options", [H264 + " -g 120", "-c:v mjpeg"])
+def test_rare_keyframes_and_other_codecs_are_decoded_in_full(tmp_path, effort, options):
+    frames = read(make(tmp_path / "a.mkv", options, count=250), effort)
+    assert [(number_in(frame), frame.effort) for frame in frames] == [(n, Effort.FULL) for n in range(250)]
+
+
+def test_keyframes_that_stop_coming_wake_the_decoder(tmp_path):
+    path = make(tmp_path / "a.mp4", H264 + " -g 999 -force_key_frames 0,0.4,0.8", count=200)
+    frames = read(path, Effort.KEYFRAMES)
+    assert any(frame.effort is Effort.KEYFRAMES for frame in frames)
+    assert {number_in(frame) for frame in frames} == set(range(200))
+
+
+def test_groups_too_large_to_keep_are_decoded_in_full(clip, monkeypatch):
+    monkeypatch.setattr(decoder, "MAX_GROUP_BYTES", 100)
+    assert [frame.effort for frame in read(clip, Effort.KEYFRAMES)] == [Effort.FULL] * 70
+
+
+def test_intra_refresh_has_no_whole_keyframes_and_loses_nothing(tmp_path):
+    path = make(tmp_path / "a.mp4", H264 + " -x264-params intra-refresh=1", count=70, noise=5)
+    frames, full = read(path, Effort.KEYFRAMES), list(read_video(path))
+    assert {number_in(frame) for frame in frames} >= set(range(30, 70))
+    assert all(identical(frame, full) for frame in frames[-30:])
+
+
+def test_a_feed_lets_no_newer_frame_replace_a_backlog(tmp_path, monkeypatch):
+    monkeypatch.setattr("edged.sources.feed.MAX_CATCH_UP_S", 60)
+    with feeding(make(tmp_path / "a.mp4", count=250), loop=True) as feed:
+        feed.reader.effort = Effort.KEYFRAMES
+        for _ in range(2):
+            next_frame(feed, lambda frame: frame.effort is Effort.KEYFRAMES)
+        feed.reader.effort = Effort.FULL
+        first = number_in(next_frame(feed, lambda frame: frame.backlog))
+        assert first % 10 == 0
+        assert [number_in(next_frame(feed)) for _ in range(9)] == list(range(first + 1, first + 10))
