@@ -3,18 +3,18 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PlainValidator, SecretStr, TypeAdapter, ValidationInfo, field_validator
 
 from edged.config.source import Source, parse_source
 from edged.config.values import (
-    FilePath,
     Fraction,
     Labels,
     Lower,
     Name,
     Number,
+    PasswordFile,
     Point,
     Polygon,
     Section,
@@ -79,7 +79,7 @@ Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
 class CameraConfig(Section):
     username: Text | None = None
     password: SecretStr | None = None
-    password_file: FilePath | None = None
+    password_file: PasswordFile | None = None
     source: Annotated[Source, PlainValidator(_source)]  # With the three keys above folded in.
     size: tuple[Side, Side] | None = None
     rotate: int = 0
@@ -102,8 +102,12 @@ class CameraConfig(Section):
 
     @field_validator("size", mode="before")
     @classmethod
-    def _width_by_height(cls, size: Any) -> Any:
-        sides = re.split(r"\s*[xX×]\s*", size) if isinstance(size, str) else size
+    def _width_by_height(cls, size: Any, info: ValidationInfo) -> Any:
+        if (source := info.data.get("source")) and source.kind in ("rtsp", "http"):
+            raise ValueError(
+                "only a local camera can be asked for a size; set it in the camera's own settings"
+            )
+        sides = [side.strip() for side in re.split("[xX×]", size)] if isinstance(size, str) else size
         if not isinstance(sides, list | tuple) or len(sides) != 2:
             raise ValueError("expected a width and a height, as in [1280, 720]")
         return sides
@@ -118,15 +122,32 @@ class CameraConfig(Section):
     @field_validator("threshold", mode="before")
     @classmethod
     def _by_label(cls, threshold: Any) -> Any:
-        given = threshold if isinstance(threshold, dict) else {"default": threshold}
-        by_label = {"default" if label.lower() == "default" else label: v for label, v in given.items()}
+        if not isinstance(threshold, dict):  # Checked here, so that a mistake is at the key that was typed.
+            return {"default": TypeAdapter(Fraction).validate_python(threshold)}
+        by_label = {"default" if label.lower() == "default" else label: v for label, v in threshold.items()}
         return {"default": DEFAULT_THRESHOLD, **by_label}
 
-    @model_validator(mode="after")
-    def _eco_has_motion(self) -> Self:
-        if self.eco and not self.motion:
+    @field_validator("min_size")
+    @classmethod
+    def _leaves_room(cls, share: float) -> float:
+        if share == 1:
+            raise ValueError("1 is the whole frame, so nothing would count; write 1% as 0.01")
+        return share
+
+    @field_validator("ignore", mode="before")
+    @classmethod
+    def _one_or_several(cls, areas: Any) -> Any:
+        match areas:
+            case [[str() | int() | float(), *_], *_]:  # The points of one area.
+                return [areas]
+        return areas
+
+    @field_validator("eco")
+    @classmethod
+    def _has_motion(cls, eco: bool, info: ValidationInfo) -> bool:
+        if eco and info.data.get("motion") is False:
             raise ValueError("eco wakes on motion, so it needs motion: true")
-        return self
+        return eco
 
     def threshold_for(self, label: str) -> float:
         return self.threshold.get(label, self.threshold["default"])

@@ -12,14 +12,16 @@ from typing import Any
 import yaml
 
 MAX_DEPTH = 16
-MAX_VALUES = 100_000  # With aliases expanded.
+MAX_VALUES = 50_000  # With aliases expanded. A long text counts as several.
+_CHARACTERS_IN_A_VALUE = 16
 
 KeyPath = tuple[str | int, ...]
 
 _QUOTE_IT = "put the value in single quotes"
 _TOKENS = re.compile(
     r"""(?<![^\s\[{,])(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\n]|'')*'|\#.*"""
-    r"""|[“„”](?P<double>[^“”\n]*)[”“]|[‘‚’](?P<single>[^‘\n]*?)[’‘](?![^\s\]},:]))"""
+    r"""|[“„”](?P<double>[^“„”\n]*)[”“]"""
+    r"""|[‘‚’](?P<single>(?:[^‘‚’\n]|(?<=\w)’(?=\w))*)[’‘](?![^\s\]},:]))"""
     r"|(?P<space>[\t\u00a0\u202f\u3000])"
 )
 
@@ -43,10 +45,13 @@ class Document:
 
 def parse(text: str) -> Document:
     text = _straighten(text)
+    reader = _Reader(yaml.parse(text, yaml.BaseLoader))
     try:
-        return _Reader(yaml.parse(text, yaml.BaseLoader)).document()
+        return reader.document()
     except yaml.MarkedYAMLError as error:
-        raise _syntax_mistake(error) from None
+        raise _syntax_mistake(error, reader.open_brackets) from None
+    except (ValueError, OverflowError):  # From PyYAML's scanner, which does not say where.
+        raise Mistake(1, (), f"not valid YAML: a \\U escape or a % line is broken; {_QUOTE_IT}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise Mistake(line, (), "this line has an invisible control character; type it again") from None
@@ -76,12 +81,12 @@ def _straighten(text: str) -> str:
     return _TOKENS.sub(replace, text)
 
 
-def _syntax_mistake(error: yaml.MarkedYAMLError) -> Mistake:
+def _syntax_mistake(error: yaml.MarkedYAMLError, open_brackets: list[Any]) -> Mistake:
     # PyYAML's own message quotes the line, which may hold a password.
     problem, context = error.problem or "", error.context or ""
     mark = error.problem_mark
-    if "flow" in context:
-        mark, advice = error.context_mark, "a bracket opened here is not closed, or a comma is missing"
+    if "flow" in context and open_brackets:
+        mark, advice = open_brackets[-1], "a bracket opened here is not closed, or a comma is missing"
     elif "quoted scalar" in context:
         escape = "escape" in problem
         mark = error.context_mark
@@ -105,6 +110,7 @@ class _Reader:
         self._lines: dict[KeyPath, int] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}  # The value, and how many values it holds.
         self._count = 0
+        self.open_brackets: list[Any] = []  # Where each starts.
 
     def document(self) -> Document:
         data = None
@@ -128,15 +134,15 @@ class _Reader:
             value, size = self._anchors[event.anchor]
             self._add(size, line, path)
             return value
-        self._add(1, line, path)
+        self._add(_weight(event), line, path)
         if event.tag and not event.tag.startswith("tag:yaml.org"):
             raise Mistake(line, path, f"a value that starts with ! is a YAML tag; {_QUOTE_IT}")
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event, path)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value(item, (*path, index)) for index, item in enumerate(self._children())]
+            value = [self._value(item, (*path, index)) for index, item in enumerate(self._children(event))]
         else:
-            value = self._mapping(path)
+            value = self._mapping(event, path)
         if event.anchor:
             self._anchors[event.anchor] = value, self._count - before
         return value
@@ -146,33 +152,58 @@ class _Reader:
         if self._count > MAX_VALUES:
             raise Mistake(line, path, f"the file holds more than the limit of {MAX_VALUES:,} values")
 
-    def _children(self) -> Iterator[Any]:
+    def _children(self, start: Any) -> Iterator[Any]:
+        if start.flow_style:
+            self.open_brackets.append(start.start_mark)
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
+        if start.flow_style:
+            self.open_brackets.pop()
 
-    def _mapping(self, path: KeyPath) -> dict[str, Any]:
+    def _mapping(self, start: Any, path: KeyPath) -> dict[str, Any]:
         own: dict[str, Any] = {}
-        for key in self._children():
+        for key in self._children(start):
             if not isinstance(key, yaml.ScalarEvent):
                 raise Mistake(_line(key), path, f"a key must be plain text; if this is a value, {_QUOTE_IT}")
             if re.search(r":\S", key.value) and not key.style:  # Not shown: it may be `password:secret`.
                 raise Mistake(_line(key), path, "put a space after each colon that ends a key")
+            self._add(_weight(key) - 1, _line(key), path)
             where = (*path, key.value)
             if key.value in own:
                 first = self._lines[_folded(where)]
                 raise Mistake(_line(key), where, f"repeated key, first on line {first}; remove one")
             self._lines[_folded(where)] = _line(key)
-            own[key.value] = self._value(next(self._events), where)
+            value = next(self._events)
+            _check_for_lost_text(key, value, path)
+            own[key.value] = self._value(value, where)
         inherited = own.pop("<<", [])
-        for other in inherited if isinstance(inherited, list) else [inherited]:
+        merged: dict[str, Any] = {}
+        for other in reversed(inherited) if isinstance(inherited, list) else [inherited]:
             if not isinstance(other, dict):
                 raise Mistake(self._lines[_folded((*path, "<<"))], path, "<< takes the alias of a mapping")
-            own = other | own
-        return own
+            merged |= other
+        return merged | own
 
 
 def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
+
+
+def _weight(event: Any) -> int:
+    return 1 + len(getattr(event, "value", "")) // _CHARACTERS_IN_A_VALUE
+
+
+def _check_for_lost_text(key: Any, value: Any, path: KeyPath) -> None:
+    """An unquoted value that YAML took for something else. It may be a password, so it is not shown."""
+    if not isinstance(value, yaml.ScalarEvent) or value.value or value.style:
+        return
+    after_key = key.end_mark.buffer[key.end_mark.pointer : key.end_mark.pointer + 80]
+    if not re.match(" *:", after_key):
+        raise Mistake(
+            _line(key), path, f"a comma here cuts a value in two; use a decimal point, or {_QUOTE_IT}"
+        )
+    if key.value.lower() in ("password", "token") and re.match(r" *: +#\S", after_key):
+        raise Mistake(_line(key), (*path, key.value), f"a value that starts with # is a comment; {_QUOTE_IT}")
 
 
 def _scalar(event: yaml.ScalarEvent, path: KeyPath) -> str | None:

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -11,8 +12,7 @@ from pydantic_core import ErrorDetails
 
 from edged.config.document import Document, KeyPath, Mistake, parse
 from edged.config.schema import Config
-from edged.config.values import why_unknown
-from edged.core.errors import ConfigError, InputError, suggestion
+from edged.core.errors import ConfigError, InputError, TooLarge, suggestion
 from edged.core.text import decode_text, read_bytes
 
 MAX_CONFIG_BYTES = 256 * 1024
@@ -50,6 +50,8 @@ class ConfigFile:
 def load_config(path: Path) -> ConfigFile:
     try:
         content = read_bytes(path, MAX_CONFIG_BYTES)
+    except TooLarge as error:
+        raise ConfigError(str(error)) from None
     except InputError as error:
         raise ConfigError(f"{error}. Name the config with -c, or write one with `edged init`.") from None
     return parse_config(content, path)
@@ -67,7 +69,7 @@ def parse_config(content: bytes, path: Path) -> ConfigFile:
         config = Config.model_validate(document.data, context={"folder": folder})
     except ValidationError as error:
         raise _error(path, document, explain(error)) from None
-    if mistakes := list(_missing_models(config)):
+    if mistakes := [*_missing_models(config), *_nothing_to_do(config)]:
         raise _error(path, document, mistakes)
     only_model = next(iter(config.models))
     cameras = {
@@ -78,18 +80,18 @@ def parse_config(content: bytes, path: Path) -> ConfigFile:
 
 
 def explain(error: ValidationError) -> list[tuple[KeyPath, str]]:
-    """Pydantic's findings in plain words."""
+    """Pydantic's first findings in plain words."""
+    findings = (d for d in error.errors(include_url=False) if d["type"] != "default_factory_not_called")
     return [
         (tuple(part for part in details["loc"] if part != "[key]"), _plain_words(details))
-        for details in error.errors()
-        if details["type"] != "default_factory_not_called"
+        for details in islice(findings, MAX_MISTAKES_SHOWN + 1)
     ]
 
 
 def _plain_words(details: ErrorDetails) -> str:
     kind, context = details["type"], details.get("ctx", {})
-    if unknown := why_unknown(details["input"]):
-        return unknown
+    if kind == "extra_forbidden":  # Section has put the reason in the value's place.
+        return str(details["input"])
     if kind == "value_error":
         return str(context["error"])
     if kind == "too_long":
@@ -111,14 +113,21 @@ def _missing_models(config: Config) -> Iterable[tuple[KeyPath, str]]:
             yield ("cameras", name, "model"), f"no model is named {camera.model}{hint}"
 
 
+def _nothing_to_do(config: Config) -> Iterable[tuple[KeyPath, str]]:
+    # A file that was saved only in part looks like this. `cameras: {}` is on purpose.
+    if not ("cameras" in config.model_fields_set or config.http or config.mqtt.predict):
+        yield ("cameras",), "nothing would use the models; add a camera, or http: true, or mqtt.predict"
+
+
 def _error(path: Path, document: Document, mistakes: Iterable[tuple[KeyPath, str]]) -> ConfigError:
     ordered = sorted(mistakes, key=lambda mistake: document.line_of(mistake[0]))
     lines = [_located(path, document.line_of(keys), keys, message) for keys, message in ordered]
     if len(lines) > MAX_MISTAKES_SHOWN:
-        lines[MAX_MISTAKES_SHOWN:] = [f"{path}: and {len(lines) - MAX_MISTAKES_SHOWN} more"]
+        lines[MAX_MISTAKES_SHOWN:] = [f"{path}: and more"]
     return ConfigError("\n".join(lines))
 
 
 def _located(path: Path, line: int, keys: KeyPath, message: str) -> str:
     where = "".join(f"[{key}]" if isinstance(key, int) else f".{key[:80]}" for key in keys).lstrip(".")
-    return f"{path}:{line}: {where}: {message}" if where else f"{path}:{line}: {message}"
+    located = f"{path}:{line}: {where}: {message}" if where else f"{path}:{line}: {message}"
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in located)

@@ -1,5 +1,6 @@
 """The `models` section."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -37,7 +38,7 @@ class DelegateLibrary(Section):
     def _locate(cls, library: str, info: ValidationInfo) -> str:
         # A bare name that is not beside the config is left to the system's library search.
         path = resolve_path(Path(library), info)
-        return str(path) if "/" in library or path.is_file() else library
+        return str(path) if "/" in library or os.path.isfile(path) else library  # noqa: PTH113 (never raises)
 
 
 class ModelConfig(Section):

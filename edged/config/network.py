@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
-from edged.config.values import FilePath, Lower, Number, Section, Switch, Text, read_password
+from edged.config.values import FilePath, Lower, Number, PasswordFile, Section, Switch, Text, read_password
 
 
 def _topic_prefix(prefix: str) -> str:
@@ -27,6 +27,8 @@ class TlsConfig(Section):
     @classmethod
     def _readable(cls, path: FilePath) -> FilePath:
         try:
+            if path.is_fifo():  # Opening one would wait for ever.
+                raise ValueError(f"{path} is a pipe; name a file")
             path.open("rb").close()
         except OSError as error:
             raise ValueError(f"cannot read {path}: {error.strerror}") from None
@@ -50,10 +52,8 @@ class MqttConfig(Section):
         default_factory=lambda given: 8883 if given.get("tls") else 1883
     )
     username: Text | None = None
-    password_file: FilePath | None = None
-    password: SecretStr | None = Field(
-        default=None, validate_default=True
-    )  # Read from password_file, if set.
+    password_file: PasswordFile | None = None
+    password: SecretStr | None = Field(default=None, validate_default=True)  # Also that of password_file.
     prefix: Prefix = "edged"
     client_id: Text | None = None
     keepalive_s: Annotated[int, Field(ge=1, le=65535)] = 15

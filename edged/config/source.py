@@ -1,12 +1,19 @@
 """What a camera's `source` means, with the credentials kept apart from the address."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
 
+MAX_SOURCE_LENGTH = 2048
+
 _HOST = r"(?:\[[0-9A-Fa-f:.%\w]+\]|[\w.-]+)(?::\d{1,5})?"
+# Taken for a file's name, these would be shown in messages, password and all.
+_BROKEN_URL = (
+    r"(?i)(rtsps?|https?)[:/]|[^/:]*:(\d+(/|$)|.*@)|\d+(\.\d+){3}(:|/|$)|[^?]*\?.*=|.*(user|password)="
+)
 _FORMS = "use rtsp://, rtsps://, http://, https://, /dev/video0, picamera, or a video file"
 
 
@@ -29,6 +36,8 @@ class Source:
 def parse_source(text: str, folder: Path, has_login: bool = False) -> Source:
     """`has_login` says that the credentials are given beside the source, so any @ belongs to its path."""
     text = text.strip()
+    if len(text) > MAX_SOURCE_LENGTH:
+        raise ValueError(f"is longer than the limit of {MAX_SOURCE_LENGTH} characters")
     if text.isdecimal():
         return Source("v4l2", f"/dev/video{int(text)}")
     if text.startswith("/dev/"):
@@ -38,17 +47,18 @@ def parse_source(text: str, folder: Path, has_login: bool = False) -> Source:
     scheme, is_url, rest = text.partition("://")
     scheme = scheme.lower()
     if not is_url:
-        if not text or re.match(r"(?i)(rtsps?|https?)[:/]|[^/]*:.*@|\d+(\.\d+){3}(:|/|$)", text):
+        if not text or re.match(_BROKEN_URL, text):
             raise ValueError(f"this is not a whole address; {_FORMS}")
-        return Source("file", str(folder / Path(text).expanduser()))
+        return Source("file", str(folder / os.path.expanduser(text)))  # noqa: PTH111 (never raises)
     if scheme == "file":
-        return Source("file", str(folder / unquote(rest)))
+        return Source("file", str(folder / unquote(rest.replace("%00", "%2500"))))
     if scheme not in ("rtsp", "rtsps", "http", "https"):
         raise ValueError(f"this kind of address is not supported; {_FORMS}")
 
     login, location = _split_login(rest, has_login)
-    if not re.match(rf"{_HOST}(?:[/?]|$)", location) or re.search(r"[\x00-\x1f]", location):
-        raise ValueError(f"the address has no valid host; write it as {scheme}://host:port/path")
+    server = re.match(rf"{_HOST}(?=[/?]|$)", location)
+    if not server or not _has_valid_port(server[0]) or re.search(r"[\x00-\x1f]", location):
+        raise ValueError(f"the address has no valid host and port; write it as {scheme}://host:port/path")
     username, _, password = login.partition(":")
     return Source(
         "rtsp" if scheme.startswith("rtsp") else "http",
@@ -56,6 +66,11 @@ def parse_source(text: str, folder: Path, has_login: bool = False) -> Source:
         unquote(username) or None,
         _readings(password) if login else (),
     )
+
+
+def _has_valid_port(server: str) -> bool:
+    port = server.rpartition("]")[2].partition(":")[2]
+    return not port or 0 < int(port) < 65536
 
 
 def _split_login(rest: str, has_login: bool) -> tuple[str, str]:

@@ -1,7 +1,8 @@
 """The kinds of value in the file. Each arrives as the text that was typed."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,7 +26,10 @@ MAX_SECRET_BYTES = 4096
 
 
 class Section(BaseModel):
-    """A mapping with fixed keys, which may be typed in any letter case or left empty."""
+    """A mapping with fixed keys, which may be typed in any letter case.
+
+    A key that is None counts as left out, in code as in the file: no limit on `fps` is "max", not None.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
@@ -35,24 +39,29 @@ class Section(BaseModel):
         if not isinstance(given, dict):
             return {} if given is None else given
         tidy: dict[str, Any] = {}
+        seen = set()
         for key, value in given.items():
             known = key.lower()
-            if known not in cls.model_fields or known in tidy:
-                hint = (
-                    suggestion(key, cls.model_fields) or f"; the keys here are {', '.join(cls.model_fields)}"
-                )
-                tidy[key] = _Unknown("repeated key; remove one" if known in tidy else f"unknown key{hint}")
-            elif value is not None:
-                tidy[known] = value
+            if known in seen:  # Under a spelling that is no field's, so that it is an error for any type.
+                tidy[key if key != known else key.upper()] = "repeated key; remove one"
+            elif known not in cls.model_fields:
+                tidy[key] = _Unknown(key, cls.model_fields)
+            else:
+                seen.add(known)
+                tidy |= {} if value is None else {known: value}
         return tidy
 
 
-class _Unknown(str):
-    """Stands in for the value of a key that does not belong, and says why."""
+@dataclass(frozen=True)
+class _Unknown:
+    """Stands in for the value of a key that does not belong. Finding the nearest is slow, so it waits."""
 
+    key: str
+    fields: Iterable[str]
 
-def why_unknown(value: object) -> str | None:
-    return str(value) if isinstance(value, _Unknown) else None
+    def __str__(self) -> str:
+        hint = suggestion(self.key, self.fields) or f"; the keys here are {', '.join(self.fields)}"
+        return f"unknown key{hint}"
 
 
 def _name(text: str) -> str:
@@ -101,6 +110,12 @@ def _label_list(value: Any) -> Any:
     return labels
 
 
+def _not_blank(path: Any) -> Any:
+    if isinstance(path, str) and not path.strip():
+        raise ValueError("expected a file name")
+    return path
+
+
 def resolve_path(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
     try:
@@ -145,9 +160,16 @@ def read_password(password: SecretStr | None, file: Path | None) -> SecretStr | 
         raise ValueError(str(error)) from None
 
 
+def _holds_a_password(file: Path) -> Path:
+    if not read_password(None, file):
+        raise ValueError(f"{file} is empty; put the password in it")
+    return file
+
+
 Name = Annotated[str, AfterValidator(_name)]
 Text = Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00]*$")]
-FilePath = Annotated[Path, AfterValidator(resolve_path)]
+FilePath = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(resolve_path)]
+PasswordFile = Annotated[FilePath, AfterValidator(_holds_a_password)]
 Number = Annotated[float, BeforeValidator(decimal_point)]
 Fraction = Annotated[Number, AfterValidator(_between_0_and_1("write 50% as 0.5"))]
 Coordinate = Annotated[

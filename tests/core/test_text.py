@@ -1,0 +1,30 @@
+import pytest
+
+from edged.core.errors import InputError, TooLarge
+from edged.core.text import decode_text, read_text
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_every_usual_encoding_and_line_end_gives_the_same_text(encoding, end):
+    assert decode_text(f"café{end}“5 €”{end}".encode(encoding), "a") == "café\n“5 €”\n"
+
+
+def test_accents_are_composed_and_other_scripts_survive():
+    assert decode_text("cafe\u0301 猫".encode("utf-16"), "a") == "café 猫"
+    assert decode_text(b"", "a") == ""
+
+
+@pytest.mark.parametrize("data", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", bytes(100), b"\xff\xfea"])
+def test_binary_data_is_refused(data):
+    with pytest.raises(InputError, match="labels is not a text file"):
+        decode_text(data, "labels")
+
+
+def test_the_limit_is_exact(tmp_path):
+    (tmp_path / "a").write_text("x" * 1024)
+    assert len(read_text(tmp_path / "a", 1024)) == 1024
+    with pytest.raises(TooLarge):
+        read_text(tmp_path / "a", 1023)
