@@ -1,0 +1,105 @@
+"""The main job, from a source to a subscriber."""
+
+import signal
+from collections import Counter
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from tests.support.daemon import Daemon, conveyor_config
+from tests.support.needs import ROOT
+from tests.support.process import edged
+from tests.support.waiting import wait_for
+
+
+def test_a_file_is_counted_exactly_and_then_the_daemon_exits(tmp_path, broker, clip):
+    heard, parts = broker.subscribe(), len(clip.scene.parts)
+    with Daemon(tmp_path, conveyor_config(broker, clip.path, loop=False)) as daemon:
+        assert daemon.process.wait(120) == 0, daemon.log
+    heard.wait("box/status", lambda status: status == "offline")
+
+    events = heard.values("belt/event")
+    assert Counter(event["type"] for event in events) == {"appeared": parts, "crossed": parts, "left": parts}
+    assert [event["seq"] for event in events] == list(range(1, 3 * parts + 1))
+    state = heard.values("belt/state")[-1]
+    assert (state["lines"]["middle"]["right"], set(state["objects"].values())) == (parts, {0})
+    result = heard.wait("belt/result", lambda result: result["detections"])
+    assert (result["camera"], result["model"], result["size"]) == ("belt", "parts", [640, 360])
+    snapshot = cv2.imdecode(np.frombuffer(heard.wait("belt/snapshot"), np.uint8), cv2.IMREAD_COLOR)
+    assert snapshot.shape == (360, 640, 3)
+
+
+def test_cameras_share_one_load_of_the_model_and_none_starves(tmp_path, broker, clip):
+    config = conveyor_config(broker, clip.path, fps="max", motion=False)
+    config["cameras"] = dict.fromkeys("abcd", config["cameras"]["belt"])
+    heard = broker.subscribe()
+    with Daemon(tmp_path, config) as daemon:
+        wait_for(lambda: all(len(heard.values(f"{name}/result")) >= 20 for name in "abcd"), "20 results each")
+        health = daemon.health()
+        assert (health["models"]["parts"]["loads"], len(daemon.workers())) == (1, 1)
+        assert health["system"]["memory_mb"] > 20
+        assert all(camera["latency_ms"]["p50"] > 0 for camera in health["cameras"].values())
+
+
+def test_sigterm_ends_open_tracks_and_says_offline(tmp_path, broker, clip):
+    heard = broker.subscribe()
+    with Daemon(tmp_path, conveyor_config(broker, clip.path, tracking={"gone_s": 600})) as daemon:
+        heard.wait("event", lambda event: event["type"] == "appeared")
+        workers = daemon.workers()
+        assert daemon.stop() == 0
+    assert heard.wait("event", lambda event: event["type"] == "left")["reason"] == "interrupted"
+    assert not any(worker.is_running() for worker in workers)
+    later = broker.subscribe()
+    assert (later.wait("box/status"), later.wait("belt/status")) == ("offline", "offline")
+    assert set(later.wait("belt/state")["objects"].values()) == {0}
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_dead_or_hung_worker_is_replaced(tmp_path, broker, clip, fault):
+    heard = broker.subscribe()
+    with Daemon(tmp_path, conveyor_config(broker, clip.path, motion=False)) as daemon:
+        heard.wait("result")
+        daemon.workers()[0].send_signal(fault)
+        daemon.health(lambda health: health["models"]["parts"]["loads"] == 2 and health["state"] == "ok")
+        heard.clear()
+        heard.wait("result")
+
+
+def test_an_image_model_publishes_its_picture(tmp_path, broker, clip):
+    config = conveyor_config(broker, clip.path, lines={})
+    config["models"]["parts"]["path"] = str(ROOT / "tests/data/made/image_to_image.tflite")
+    heard = broker.subscribe()
+    with Daemon(tmp_path, config):
+        picture = cv2.imdecode(np.frombuffer(heard.wait("belt/image"), np.uint8), cv2.IMREAD_COLOR)
+    assert picture.mean() == pytest.approx(255 - clip.scene.picture(0).mean(), abs=5)
+
+
+def test_a_bad_first_config_exits_78_with_its_line(tmp_path):
+    (path := tmp_path / "edged.yaml").write_text("models:\n  parts:\n    path: missing.tflite\n")
+    for command in ("run", "check"):
+        done = edged(command, "-c", path)
+        assert done.returncode == 78
+        assert done.stderr.startswith(f"{path}:3: models.parts.path: ")
+
+
+def test_a_second_daemon_on_one_config_is_refused(tmp_path, broker, clip):
+    with Daemon(tmp_path, conveyor_config(broker, clip.path)) as daemon:
+        daemon.health()
+        second = edged("run", "-c", daemon.path)
+    assert (second.returncode, "already runs" in second.stderr) == (1, True)
+
+
+def test_an_idle_daemon_writes_nothing(tmp_path, broker, clip):
+    def stamps():
+        return {path: path.stat().st_mtime_ns for path in daemon.state_dir.rglob("*")}
+
+    heard = broker.subscribe()
+    with Daemon(tmp_path, conveyor_config(broker, clip.path, threshold=1, motion=False)) as daemon:
+        record = Path(daemon.state_dir, "last-good/config.json")
+        wait_for(lambda: record.exists() and '"broker_worked": true' in record.read_text())
+        before = stamps()
+        heard.clear()
+        wait_for(lambda: len(heard.values("health")) >= 5 and len(heard.values("result")) >= 10)
+        assert stamps() == before

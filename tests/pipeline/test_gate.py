@@ -1,0 +1,108 @@
+"""Which frames are inferred, on made pictures at five a second."""
+
+import cv2
+import numpy as np
+import pytest
+
+from edged.config.camera import CameraConfig
+from edged.core.events import Track
+from edged.core.frame import Effort, Frame, Picture
+from edged.core.geometry import WHOLE, share_inside
+from edged.pipeline.gate import Gate
+
+ROOM = cv2.resize(np.random.default_rng(0).integers(40, 160, (18, 32), np.uint8), (1920, 1080))
+CHROMA = np.full((540, 960), 128, np.uint8)
+
+
+def with_things(*boxes):
+    luma = ROOM.copy()
+    for x0, y0, x1, y1 in boxes:
+        luma[round(y0 * 1080) : round(y1 * 1080), round(x0 * 1920) : round(x1 * 1920)] = 235
+    return luma
+
+
+class Watch:
+    def __init__(self, task="detect", **keys):
+        self.gate, self.count = Gate(CameraConfig(source="0", **keys), task), 0
+        assert self.see(ROOM) == (WHOLE,)
+
+    def see(self, luma, tracks=(), effort=Effort.FULL, rotate=0):
+        picture = Picture((luma, CHROMA, CHROMA), rotate)
+        frame = Frame(self.count, self.count / 5, 0, 0, lambda: picture, effort)
+        self.count += 1
+        look = self.gate.consider(frame, tracks, any(track.undecided for track in tracks), (300, 300))
+        if look:
+            self.gate.accept(look)
+        return look.regions if look else ()
+
+
+def test_a_still_scene_is_looked_at_every_ten_seconds_and_no_more():
+    watch = Watch()
+    looks = [0] + [index for index in range(1, 200) if watch.see(ROOM)]
+    assert all(25 <= gap <= 50 for gap in np.diff([*looks]))
+    assert looks[-1] >= 150
+    assert watch.gate.effort is Effort.CHEAP
+
+
+def test_noise_and_changing_light_are_no_motion():
+    watch, random = Watch(), np.random.default_rng(1)
+    for gain in (1.0, 1.1, 0.9, 1.15, 1.0):
+        noisy = ROOM * gain + random.normal(0, 12, ROOM.shape)
+        assert watch.see(noisy.clip(0, 255).astype(np.uint8)) == ()
+
+
+def test_a_light_switched_on_is_looked_at_once():
+    watch, lit = Watch(), cv2.convertScaleAbs(ROOM, alpha=1.55)
+    assert [WHOLE in watch.see(lit) for _ in range(3)] == [True, False, False]
+
+
+def test_slow_motion_adds_up():
+    watch = Watch(zoom=False)
+    watch.see(with_things((0.2, 0.2, 0.4, 0.8)))
+    assert any(watch.see(with_things((0.2 + step / 1920, 0.2, 0.4 + step / 1920, 0.8))) for step in range(8))
+
+
+def test_motion_in_an_ignored_area_counts_for_nothing():
+    watch = Watch(ignore=[[[0, 0], [0.5, 0], [0.5, 1], [0, 1]]])
+    assert not watch.see(with_things((0.1, 0.1, 0.4, 0.9)))
+    assert watch.see(with_things((0.6, 0.1, 0.9, 0.9)))
+
+
+@pytest.mark.parametrize(("rotate", "upright"), [(0, (0.1, 0.2, 0.12, 0.26)), (90, (0.74, 0.1, 0.8, 0.12))])
+def test_a_small_change_gets_a_crop_at_native_resolution(rotate, upright):
+    watch = Watch()
+    watch.see(ROOM, rotate=rotate)
+    (crop,) = watch.see(with_things((0.1, 0.2, 0.12, 0.26)), rotate=rotate)
+    width, height = (1080, 1920) if rotate else (1920, 1080)
+    assert share_inside(upright, crop) == pytest.approx(1)
+    assert ((crop[2] - crop[0]) * width, (crop[3] - crop[1]) * height) == pytest.approx((300, 300))
+
+
+def test_many_small_tracks_cost_two_inferences_a_frame_and_each_has_its_turn():
+    boxes = [(x, y, x + 0.02, y + 0.05) for x in (0.05, 0.5, 0.9) for y in (0.05, 0.85)]
+    tracks = [Track(None, "bird", 0.6, box, undecided=True) for box in boxes]
+    watch = Watch()
+    looks = [watch.see(with_things(*boxes), tracks) for _ in boxes]
+    assert {len(regions) for regions in looks} == {2}
+    crops = [region for regions in looks for region in regions if region != WHOLE]
+    assert all(any(share_inside(box, crop) > 0.99 for crop in crops) for box in boxes)
+
+
+def test_someone_who_fidgets_can_wait_and_someone_who_goes_cannot():
+    box = (0.4, 0.2, 0.6, 0.9)
+    watch, tracks, standing = Watch(), [Track(1, "person", 0.8, box)], with_things(box)
+    watch.see(standing)
+    waving = standing.copy()
+    waving[300:450, 800:1000] = 20
+    assert [bool(watch.see(waving, tracks)) for _ in range(6)].count(True) == 1
+    assert watch.see(ROOM, tracks)
+
+
+@pytest.mark.parametrize(("eco", "idle"), [(False, Effort.CHEAP), (True, Effort.KEYFRAMES)])
+def test_a_change_in_a_rough_frame_wakes_the_source_first(eco, idle):
+    watch, visited = Watch(eco=eco), with_things((0.4, 0.2, 0.6, 0.9))
+    for _ in range(20):
+        watch.see(ROOM)
+    assert watch.gate.effort is idle
+    assert (watch.see(visited, effort=idle), watch.gate.effort) == ((), Effort.FULL)
+    assert watch.see(visited) == (WHOLE,)
