@@ -85,7 +85,7 @@ def _parts(answer, boundary):
 def serving(folder, config, token=None, env=None):
     """A running daemon with `.http`, its client, and `.config`."""
     port = free_port()
-    config = config | {"http": {"listen": f"127.0.0.1:{port}", "token": token}}
+    config = config | {"device": f"box{port}", "http": {"listen": f"127.0.0.1:{port}", "token": token}}
     with Daemon(folder, config, env) as daemon:
         daemon.http, daemon.config = Client(port, token), config
         daemon.health(lambda health: health["state"] == "ok" and _all_online(health))

@@ -122,7 +122,7 @@ def test_an_open_stream_does_not_hold_up_the_end(tmp_path, quiet_broker, clip):
 
 
 def test_without_http_nothing_of_the_server_is_imported(tmp_path, quiet_broker, clip):
-    config = conveyor_config(quiet_broker, clip.path)
+    config = conveyor_config(quiet_broker, clip.path) | {"device": "plain"}
     with Daemon(tmp_path, config, env={"PYTHONPROFILEIMPORTTIME": "1"}) as daemon:
         daemon.health(lambda health: health["cameras"]["belt"]["inference_fps"])
         assert daemon.stop() == 0

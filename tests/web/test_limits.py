@@ -39,9 +39,12 @@ def test_a_chunked_body_is_refused_at_the_limit_and_a_compressed_one_at_once(box
 def test_stalled_uploads_leave_room_for_small_requests_and_give_theirs_back(box):
     large = b" " * 12 * MIB + b'{"instances": [[1, 2, 3]]}'
     with ExitStack() as stalled:
-        for _ in range(3):
+
+        def one_more_fills_it():
             stalled.enter_context(box.http.begin(upload(16 * MIB) + b" " * 13 * MIB))
-        wait_for(lambda: box.http.ask(TABLE, large).status == 429)
+            return box.http.ask(TABLE, large).status == 429
+
+        wait_for(one_more_fills_it)
         assert box.http.ask(TABLE, ROW).status == 200
     wait_for(lambda: box.http.ask(TABLE, large).status == 200)
 

@@ -168,7 +168,8 @@ def test_a_page_of_another_site_gets_no_picture_and_no_prediction(box, open_page
     shown = page.evaluate(
         """async url => {
             const body = JSON.stringify({instances: [[1, 2, 3]]});
-            await fetch(`${url}v1/models/table:predict`, {method: "POST", mode: "no-cors", body}).catch(() => {});
+            const options = {method: "POST", mode: "no-cors", body};
+            await fetch(`${url}v1/models/table:predict`, options).catch(() => {});
             const picture = Object.assign(new Image(), {src: `${url}cameras/belt/snapshot.jpg`});
             return picture.decode().then(() => true, () => false);
         }""",
