@@ -97,6 +97,8 @@ def _syntax_mistake(error: yaml.MarkedYAMLError, open_brackets: list[Any]) -> Mi
         mark, advice = error.context_mark, "expected `key: value`, with a space after the colon"
     elif "mapping values" in problem:
         advice = f"check the indentation and the colon of this line and the one above, or {_QUOTE_IT}"
+    elif "'`'" in problem:
+        advice = f"remove the ``` lines that came with pasted text, or {_QUOTE_IT}"
     elif "<block" in problem:
         advice = "this line is not indented like its neighbours, or has text after a closing quote"
     else:

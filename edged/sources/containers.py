@@ -35,8 +35,9 @@ _LIVE = _PROBING | {"analyzeduration": "100000", "fpsprobesize": "0"}
 # Cameras sign their own certificates, so there is nothing to verify them against.
 _NETWORK = _LIVE | {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video", "tls_verify": "0"}
 _NETWORK["buffer_size"] = str(4 << 20)  # UDP loses what does not fit while a keyframe is decoded.
-# AVFMT_FLAG_NONBLOCK, which has no name as an option. A blocking read of a hung device never returns.
-_DEVICE = _LIVE | {"fflags": "+4"}
+# 4 is AVFMT_FLAG_NONBLOCK, which has no name as an option: a blocking read of a hung device never returns.
+# Without nobuffer, FFmpeg can free the packets of its first look after it has closed the device.
+_DEVICE = _LIVE | {"fflags": "+4+nobuffer"}
 _UNORDERED_FORMATS = ("avi", "h264", "hevc", "m4v", "mpegvideo")  # These do not say when a frame is shown.
 _DEVICE_POLL_S = 0.005
 _DEVICE_FAULTS = {
@@ -155,15 +156,15 @@ def _packets(
 ) -> Generator[Packet, None, None]:
     video = _video(container).index
     deadline = time.monotonic() + TIMEOUT_S
-    # Sound that goes on would otherwise hide a picture that has stopped.
     while time.monotonic() < deadline or not live:
         try:
             for packet in demux():
+                # A stopped picture can hide behind sound, or the old packet that FFmpeg gives on a timeout.
+                if live and time.monotonic() > deadline:
+                    raise no_frames()
                 if packet.size and packet.stream_index == video:
                     yield packet
                     deadline = time.monotonic() + TIMEOUT_S
-                elif live and time.monotonic() > deadline:
-                    raise no_frames()
             return
         except BlockingIOError:
             time.sleep(_DEVICE_POLL_S)

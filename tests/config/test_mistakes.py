@@ -54,6 +54,7 @@ TOP = {
     "http: [a,": "not valid YAML: a bracket opened here",
     "device: 'porch": "not valid YAML: a quote opened here",
     'state_dir: "C:\\state"': "not valid YAML: a backslash",
+    "```": "not valid YAML: remove the ``` lines",
     "\tdevice: a": "this line is indented with a tab",
     "device: a\x07": "this line has an invisible control character",
 }

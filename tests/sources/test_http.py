@@ -11,7 +11,7 @@ from edged.sources.decoder import Decoder
 from edged.sources.jpegs import MAX_JPEG_BYTES, JpegSplitter
 from edged.sources.reader import Reader
 from edged.sources.stream import LoginRefused
-from tests.sources.clips import camera, feeding, jpeg, next_frame, number_in, wait_for_problem
+from tests.sources.clips import camera, feeding, jpeg, make, next_frame, number_in, wait_for_problem
 from tests.support.certificates import Authority
 from tests.support.http_camera import PART, HttpCamera
 from tests.support.process import free_port
@@ -45,6 +45,13 @@ def test_https_takes_a_cameras_own_certificate(tmp_path):
         assert number_in(first(1, server.url("stream"))[0]) == 0
     with HttpCamera(jpeg) as server, pytest.raises(SourceError, match="check the scheme"):
         first(1, server.url("stream").replace("http", "https"))
+
+
+def test_other_video_on_http_goes_to_ffmpeg_with_the_login(tmp_path):
+    video = make(tmp_path / "a.ts").read_bytes()
+    with HttpCamera(lambda _: video, ("Basic", "admin", "p@ss#")) as server:
+        frames = first(20, server.url("snapshot", "admin:p@ss#@"))
+    assert [number_in(frame) for frame in frames] == list(range(20))
 
 
 def test_a_snapshot_is_fetched_no_more_often_than_fps():

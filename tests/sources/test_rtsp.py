@@ -12,6 +12,7 @@ import pytest
 
 from edged.core.errors import SourceError
 from edged.core.frame import Effort
+from edged.sources import containers
 from edged.sources import feed as feed_module
 from edged.sources.decoder import Decoder
 from edged.sources.reader import Reader
@@ -219,3 +220,14 @@ def test_a_live_stream_rests_on_keyframes_and_wakes_with_a_backlog(rtsp, video):
         feed.reader.effort = Effort.FULL
         assert number_in(next_frame(feed, lambda frame: frame.backlog)) % 10 == 0
         next_frame(feed, lambda frame: not frame.backlog)
+
+
+def test_the_frame_that_ffmpeg_gives_up_on_a_timeout_is_not_taken_for_life(rtsp, video, impatient):
+    publish(rtsp, video)
+    frames = Reader(camera(rtsp.url())).frames()
+    arrivals = [next(frames).arrived]
+    rtsp.freeze()
+    with pytest.raises(SourceError, match="no frames for"):
+        for frame in frames:
+            arrivals.append(frame.arrived)
+    assert all(b - a < containers.TIMEOUT_S for a, b in pairwise(arrivals))

@@ -10,11 +10,18 @@ from edged.config.source import Source
 from edged.imaging.fit import to_rgb
 from edged.sources import containers
 from edged.sources import feed as feed_module
+from edged.sources.reader import Reader
 from tests.sources.clips import next_frame, wait_for_problem
 
 containers.TIMEOUT_S, feed_module.GRACE_S, feed_module.RETRY_S = 1.0, 0.0, (0.1,)
 behave = Path(os.environ["FAKE_V4L2_CTL"]).write_text
 config = CameraConfig(source=Source("v4l2", os.environ["FAKE_V4L2"]), size=(800, 600))
+
+behave("work")
+for _ in range(3):  # Closed as soon as it is open.
+    frames = Reader(config).frames()
+    next(frames)
+    frames.close()
 
 behave("busy")
 feed = feed_module.Feed(config, lambda: None)
