@@ -1,6 +1,8 @@
 """The memory of all predict requests in flight, over HTTP and MQTT together."""
 
+import ctypes
 import threading
+import traceback
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +14,15 @@ MAX_HELD_BYTES = 48 * MIB  # Bodies, their arrays and answers, from arrival unti
 KEPT_FOR_SMALL_BYTES = 8 * MIB  # Of those, so that large slow uploads cannot shut everyone out.
 SMALL_BYTES = MIB
 MAX_WORK_BYTES = 128 * MIB  # What parsing and decoding take for a moment.
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def return_large_blocks() -> None:
+    """Left to adapt, glibc lets each thread keep the most that it ever took, whatever the budget says."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 4 * MIB)
+        mallopt(_M_TRIM_THRESHOLD, 8 * MIB)
 
 
 class Budget:
@@ -51,6 +62,9 @@ class Budget:
             self._changed.notify_all()
         try:
             yield
+        except Exception as error:
+            traceback.clear_frames(error.__traceback__)  # They hold what was parsed or decoded so far.
+            raise
         finally:
             with self._changed:
                 self.working -= size

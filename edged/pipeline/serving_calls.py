@@ -66,14 +66,16 @@ def _prepare_picture(model: Model, data: bytes, ticket: Ticket, origin: str) -> 
     at_least = (side, side)
     with ticket.budget.work(decoding_cost(data, at_least, origin), f"decoding {origin}", _SMALLER_PICTURE):
         decoded = decode_picture(data, origin, at_least)
-        return model.prepare(decoded.picture), decoded.size
+        prepared, size = model.prepare(decoded.picture), decoded.size
+        del decoded  # Before its memory is promised to the next request.
+    return prepared, size
 
 
 def _drawn(data: bytes, prediction: Prediction, ticket: Ticket) -> bytes:
     at_least = (LEAST_DECODED_SIDE, LEAST_DECODED_SIDE)
     with ticket.budget.work(decoding_cost(data, at_least), "drawing the picture", _SMALLER_PICTURE):
-        picture = decode_picture(data, "the picture", at_least).picture
-        return encode_jpeg(draw(picture, prediction), JPEG_QUALITY)
+        pixels = draw(decode_picture(data, "the picture", at_least).picture, prediction)
+    return encode_jpeg(pixels, JPEG_QUALITY)
 
 
 def _held(answer: bytes, ticket: Ticket) -> bytes:

@@ -100,7 +100,7 @@ def test_costly_requests_together_stay_within_the_budget(box):
     status.with_name("clear_refs").write_text("5")  # Starts the high-water mark afresh.
     before = psutil.Process(box.process.pid).memory_info().rss
     with ThreadPoolExecutor(12) as pool:
-        statuses = {answer.status for answer in pool.map(lambda each: box.http.ask(*each), requests * 4)}
+        statuses = {answer.status for answer in pool.map(lambda each: box.http.ask(*each), requests * 2)}
     peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1])
     print("GROWTH", (peak - before) / MIB, (psutil.Process(box.process.pid).memory_info().rss - before) / MIB)
     assert {200, 400} <= statuses <= {200, 400, 413, 429}

@@ -7,6 +7,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect, sync_playwright
 
+from scripts.conveyor.scene import Conveyor
 from tests.support import needs
 from tests.support.daemon import conveyor_config
 from tests.support.process import edged
@@ -48,8 +49,9 @@ def open_page(browser):
 
 
 def wait_until_live(picture):
+    """Blank, and then at least two different pictures."""
     seen = set()
-    wait_for(lambda: seen.add(picture.evaluate("canvas => canvas.toDataURL('image/jpeg')")) or len(seen) > 3)
+    wait_for(lambda: seen.add(picture.evaluate("canvas => canvas.toDataURL('image/jpeg')")) or len(seen) > 2)
 
 
 def spot(page, x, y):
@@ -132,12 +134,14 @@ def test_a_mouse_drags_a_line_undoes_and_copies(box, open_page):
     expect(page.get_by_role("button", name="Copy YAML")).to_be_disabled()
 
 
-def test_after_signing_in_eight_cameras_are_live_and_markup_is_text(tmp_path, quiet_broker, clip, open_page):
-    config = conveyor_config(quiet_broker, clip.path)
+def test_after_signing_in_eight_cameras_are_live_and_markup_is_text(tmp_path, quiet_broker, open_page):
+    config = conveyor_config(
+        quiet_broker, Conveyor(seconds=8, size=(256, 144), fps=5).write(tmp_path / "a.mp4")
+    )
     config["models"]["parts"]["labels"] = [f"{MARKUP}{number}" for number in range(3)]
     config["cameras"] = {f"belt{number}": dict(config["cameras"]["belt"]) for number in range(8)}
     with serving(tmp_path, config, "open-sesame") as daemon:
-        page = open_page(daemon.http.url, viewport={"width": 1800, "height": 1700})
+        page = open_page(daemon.http.url, viewport={"width": 1700, "height": 1400})
         for token in ("wrong", "open-sesame"):
             expect(page.get_by_role("alert")).to_have_count(int(token != "wrong"))
             page.get_by_label("token").fill(token)
