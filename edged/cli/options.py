@@ -1,17 +1,30 @@
 """What several commands share."""
 
+import os
 from pathlib import Path
 
 import click
 
+from edged.daemon.checks.account import SERVICE_CONFIG, environment_beside
+
 INVALID_CONFIG = 78  # EX_CONFIG, the exit status on which systemd does not restart the service.
+
+
+def _with_service_environment(_context: click.Context, _option: click.Parameter, path: Path) -> Path:
+    """So that ${NAME} in the service's config means to `sudo edged check` what it does to the service."""
+    if path.absolute().parent == SERVICE_CONFIG.parent:
+        for name, value in environment_beside(path).items():
+            os.environ.setdefault(name, value)
+    return path
+
 
 config_option = click.option(
     "-c",
     "--config",
     "config_path",
     type=click.Path(path_type=Path, readable=False),
-    default="/etc/edged/edged.yaml",
+    default=SERVICE_CONFIG,
+    callback=_with_service_environment,
     envvar="EDGED_CONFIG",
     show_default=True,
     show_envvar=True,

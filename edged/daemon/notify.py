@@ -22,7 +22,9 @@ class Notifier:
     def send(self, message: str) -> None:
         if self._address:
             with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notify:
-                notify.sendto(message.encode(errors="replace"), socket.MSG_DONTWAIT, self._address)
+                notify.settimeout(1)
+                notify.connect(self._address)
+                notify.send(message.encode(errors="replace"))
 
     def status(self, text: str) -> None:
         if text != self._status:

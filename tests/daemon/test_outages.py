@@ -1,6 +1,7 @@
 """The camera, the broker and edged itself go away, and come back."""
 
 import socket
+import threading
 from collections import Counter
 from datetime import datetime
 from pathlib import Path
@@ -14,23 +15,30 @@ from tests.support.daemon import Daemon, conveyor_config, problems
 from tests.support.waiting import wait_for
 
 
-@pytest.fixture
-def systemd(tmp_path):
+class Systemd:
     """The receiving end of sd_notify. The real one is in tests/device."""
 
-    class Listener:
-        name, said = f"edged-test-{tmp_path}"[-100:], []
-        env = {"NOTIFY_SOCKET": f"@{name}", "WATCHDOG_USEC": "400000"}
+    def __init__(self):
+        self.socket, self.said = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM), []
+        self.socket.bind("")
+        self.env = {"NOTIFY_SOCKET": f"@{self.socket.getsockname()[1:].decode()}", "WATCHDOG_USEC": "400000"}
+        threading.Thread(target=self._listen, daemon=True).start()
 
-        def wait(self, text):
-            while text not in (message := notify.recv(4096).decode()):
-                self.said.append(message)
-            return message
+    def _listen(self):
+        while message := self.socket.recv(4096):
+            self.said.append(message.decode())
 
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notify:
-        notify.bind(f"\0{Listener.name}")
-        notify.settimeout(60)
-        yield Listener()
+    def wait(self, text):
+        return wait_for(
+            lambda: [said for said in self.said if text in said], lambda: f"{text} in {self.said}"
+        )[0]
+
+
+@pytest.fixture
+def systemd():
+    listener = Systemd()
+    yield listener
+    listener.socket.shutdown(socket.SHUT_RD)
 
 
 def test_a_camera_that_is_absent_frozen_and_restarted_is_named_and_resumes(tmp_path, broker, rtsp, clip):
@@ -153,13 +161,12 @@ def test_the_watchdog_is_not_fed_while_a_loop_is_stuck(tmp_path, broker, clip, s
     config["models"]["parts"]["decoder"] = "stuck.py:Stuck"
     with Daemon(tmp_path, config, env=systemd.env) as daemon:
         systemd.wait("WATCHDOG=1")
-        systemd.wait("its loop is stuck")
-        systemd.said.clear()
+        stuck = systemd.said.index(systemd.wait("its loop is stuck"))
         uptime_s = daemon.health()["uptime_s"]
         daemon.health(lambda health: health["uptime_s"] > uptime_s + 1)
         assert daemon.stop() == 0
         systemd.wait("STOPPING=1")
-    assert "WATCHDOG=1" not in systemd.said
+    assert "WATCHDOG=1" not in systemd.said[stuck:]
 
 
 def test_broker_settings_that_do_not_connect_are_taken_back_also_after_a_restart(tmp_path, broker, clip):

@@ -74,10 +74,15 @@ def find_account(config_path: Path, user: str | None) -> Account | None:
         raise EdgedError(f"only root can try things as {user}; run this with sudo")
     file = config_path.absolute().with_name("environment")
     environment = {"PATH": _SEARCH_PATH, "HOME": entry.pw_dir, "STATE_DIRECTORY": str(SERVICE_STATE)}
+    return Account(entry.pw_name, entry.pw_uid, entry.pw_gid, file, environment | environment_beside(file))
+
+
+def environment_beside(config_path: Path) -> dict[str, str]:
+    file = config_path.absolute().with_name("environment")
     # systemd reads the file as root, so the user itself may not be able to.
-    if os.access(file, os.R_OK):
-        environment |= parse_environment(os.fsdecode(read_bytes(file, MAX_ENVIRONMENT_BYTES)))
-    return Account(entry.pw_name, entry.pw_uid, entry.pw_gid, file, environment)
+    if not os.access(file, os.R_OK):
+        return {}
+    return parse_environment(os.fsdecode(read_bytes(file, MAX_ENVIRONMENT_BYTES)))
 
 
 def parse_environment(text: str) -> dict[str, str]:
