@@ -176,3 +176,7 @@ def test_a_broker_that_takes_few_at_a_time_gets_them_all(tmp_path, start):
         start(broker.port).publisher.events([crossing()] * 100)
         heard.wait("event", lambda last: last["seq"] == 100)
         assert [each["seq"] for each in heard.values("event")] == list(range(1, 101))
+
+
+def test_a_link_that_dies_in_silence_is_replaced_with_time_to_spare_of_ten_seconds():
+    assert link.RECEIPT_EVERY_S + link.SILENT_S + network.FIRST_RETRY_S < 9
