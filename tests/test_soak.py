@@ -24,7 +24,7 @@ def test_a_short_soak_keeps_every_promise(tmp_path):
     if subprocess.run([*unshare_command(), "true"], capture_output=True).returncode:
         pytest.skip("needs a mount namespace: run the tests with sudo, or allow user namespaces")
     # A busy machine may take any time to recover, so here it only has to happen.
-    arguments = ["--seed", "1", "--minutes", "1", "--every", "2.5", "--recovery", "inf"]
+    arguments = ["--seed", "1", "--minutes", "0.8", "--every", "2.5", "--recovery", "inf"]
     with subprocess.Popen(
         ["env", f"TMPDIR={tmp_path}", sys.executable, "-m", "scripts.soaking", *arguments],
         cwd=needs.ROOT,

@@ -61,7 +61,7 @@ def _run(soak: Soak, episodes: list[Episode], every_s: float, limit_s: float) ->
             if (elapsed_s := int(time.monotonic() - started)) > limit_s:
                 break
             click.echo(f"{elapsed_s // 60:3}:{elapsed_s % 60:02}  {episode}: ", nl=False)
-            click.echo(f"recovered in {soak.suffer(episode):.1f} s")
+            click.echo(soak.suffer(episode))
         soak.count_a_lap()
         soak.audit()
     except AssertionError as error:

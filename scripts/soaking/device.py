@@ -7,7 +7,7 @@ import signal
 import sqlite3
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
@@ -61,14 +61,17 @@ class Device(Process):
     def workers(self) -> list[psutil.Process]:
         return usage.family(self.process.pid)[1:]
 
-    def sample(self) -> Sample:
-        processes = usage.family(self.process.pid)
-        return Sample(
-            memory_mib=sum(usage.anonymous_mib(process.pid) for process in processes),
-            descriptors=sum(process.num_fds() for process in processes),
-            threads=sum(process.num_threads() for process in processes),
-            log_bytes=self.log_path.stat().st_size,
-        )
+    def sample(self) -> Sample | None:
+        """None if a worker ends while it is being read."""
+        with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+            processes = usage.family(self.process.pid)
+            return Sample(
+                memory_mib=sum(usage.anonymous_mib(process.pid) for process in processes),
+                descriptors=sum(process.num_fds() for process in processes),
+                threads=sum(process.num_threads() for process in processes),
+                log_bytes=self.log_path.stat().st_size,
+            )
+        return None
 
     def read_outbox(self) -> tuple[int, list[dict]]:
         """While edged is down: the last `seq` on disk, and the waiting events. It opens only a copy."""

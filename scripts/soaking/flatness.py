@@ -20,6 +20,9 @@ class Sample:
     threads: int
     log_bytes: int
 
+    def __str__(self) -> str:
+        return f"{self.memory_mib:.1f} MiB, {self.descriptors} descriptors, {self.threads} threads"
+
 
 @dataclass(frozen=True)
 class Trend:

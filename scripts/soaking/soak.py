@@ -5,9 +5,7 @@ import statistics
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-
-import psutil
+from contextlib import ExitStack, contextmanager
 
 from scripts.soaking.device import LINE
 from scripts.soaking.flatness import Sample, trends
@@ -42,8 +40,8 @@ class Soak:
         wait_for(lambda: not amiss(), lambda: f"a recovery: {amiss()}", GIVE_UP_S)
         return time.monotonic() - started
 
-    def suffer(self, episode: Episode) -> float:
-        """A second fault begins halfway through the first."""
+    def suffer(self, episode: Episode) -> str:
+        """Tells how it went. A second fault begins halfway through the first."""
         chance = random.Random(episode.seed)
         with ExitStack() as faults:
             for fault in episode.faults:
@@ -53,9 +51,9 @@ class Soak:
         self._recoveries.append((recovery_s, episode))
         if recovery_s > self._recovery_limit_s:
             self.failures.append(f"the recovery from {episode} took {recovery_s:.1f} s")
-        with suppress(psutil.NoSuchProcess):  # A worker that was on its way out.
-            self._samples[self._world.device.life].append(self._world.device.sample())
-        return recovery_s
+        sample = wait_for(self._world.device.sample, "edged's processes to be read")
+        self._samples[self._world.device.life].append(sample)
+        return f"recovered in {recovery_s:.1f} s; {sample}"
 
     def count_a_lap(self) -> None:
         """With no fault, from an empty belt to an empty belt, as a subscriber hears it."""
