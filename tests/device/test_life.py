@@ -55,6 +55,7 @@ def test_life_of_a_board(board):
     for step in (
         unsuitable_systems_are_refused_untouched,
         installs_with_no_network,
+        init_replaces_the_example_config,
         bad_first_config_is_not_retried,
         starts_with_camera_and_broker_away,
         results_come_once_they_are_there,
@@ -151,6 +152,15 @@ def installs_with_no_network(board):
     assert board.run("systemd-analyze verify --recursive-errors=no edged.service") == ""
     assert (unit(board, "UnitFileState"), unit(board, "ActiveState")) == ("enabled", "inactive")
     assert "version" in board.run("runuser -u nobody -- edged --version")
+
+
+def init_replaces_the_example_config(board):
+    board.run(
+        f"edged init --camera {FILES}/belt.mp4 --model {FILES}/model.tflite --broker localhost --keep-failed"
+    )
+    assert "belt.mp4" in board.run(f"cat {CONFIG}")
+    assert board.run(f"stat -c '%U:%G %a' {CONFIG}") == "root:edged 640"
+    board.run("runuser -u edged -- edged check")
 
 
 def bad_first_config_is_not_retried(board):
