@@ -48,4 +48,5 @@ def main() -> None:
     # Set before numpy and OpenCV load: their thread pools spin while idle, and the work here is small.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them reads every installed package.
     edged(prog_name="edged")

@@ -1,7 +1,9 @@
 """`edged run`."""
 
+import gc
 import logging
 import os
+import signal
 from pathlib import Path
 
 import click
@@ -17,13 +19,22 @@ log = logging.getLogger(__name__)
 @config_option
 def command(config_path: Path) -> None:
     """Run the daemon. SIGHUP reloads the configuration, and SIGTERM stops."""
+    # Until the daemon takes them over, there is nothing to reload and nothing to tidy up.
+    signal.signal(signal.SIGHUP, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    from edged.inference.spare import start_spare
+
+    spare = start_spare()
+    gc.disable()  # Importing makes no garbage, and what it makes need never be scanned.
     from edged.daemon.daemon import Daemon
     from edged.inference.workers import Workers
 
+    gc.freeze()
+    gc.enable()
     setup_logging()
     status = 0
     try:
-        with Workers() as workers:
+        with Workers(spare) as workers:
             Daemon(config_path, workers).run()
     except EdgedError as error:
         click.echo(error, err=True)

@@ -69,7 +69,7 @@ def parse_config(content: bytes, path: Path) -> ConfigFile:
         config = Config.model_validate(document.data, context={"folder": folder})
     except ValidationError as error:
         raise _error(path, document, explain(error)) from None
-    if mistakes := [*_missing_models(config), *_nothing_to_do(config)]:
+    if mistakes := list(_missing_models(config)):
         raise _error(path, document, mistakes)
     only_model = next(iter(config.models))
     cameras = {
@@ -111,12 +111,6 @@ def _missing_models(config: Config) -> Iterable[tuple[KeyPath, str]]:
         elif camera.model is not None and camera.model not in config.models:
             hint = suggestion(camera.model, config.models) or f"; the models are {names}"
             yield ("cameras", name, "model"), f"no model is named {camera.model}{hint}"
-
-
-def _nothing_to_do(config: Config) -> Iterable[tuple[KeyPath, str]]:
-    # A file that was saved only in part looks like this. `cameras: {}` is on purpose.
-    if not ("cameras" in config.model_fields_set or config.http or config.mqtt.predict):
-        yield ("cameras",), "nothing would use the models; add a camera, or http: true, or mqtt.predict"
 
 
 def _error(path: Path, document: Document, mistakes: Iterable[tuple[KeyPath, str]]) -> ConfigError:

@@ -31,7 +31,9 @@ class Section(BaseModel):
     A key that is None counts as left out, in code as in the file: no limit on `fps` is "max", not None.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True, defer_build=True
+    )
 
     @model_validator(mode="before")
     @classmethod

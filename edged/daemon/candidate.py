@@ -1,6 +1,7 @@
 """A config that is ready to run: its models are loaded and tried, and its cameras fit them."""
 
 import hashlib
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,8 @@ from edged.pipeline.model import Model, model_files
 
 Digests = dict[Path, str | None]  # None for a file that cannot be read.
 Mistakes = list[tuple[KeyPath, str]]
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ def prepare(file: ConfigFile, workers: Workers, running: Candidate | None = None
     except BaseException:
         _close(models.values(), running)
         raise
+    if not (cameras or file.config.http or file.config.mqtt.predict):
+        log.warning("%s: nothing uses the models; add a camera, or http: true, or mqtt.predict", file.path)
     return Candidate(file, file.config.model_copy(update={"cameras": cameras}), models, digests)
 
 

@@ -8,6 +8,7 @@ from edged.config.model import DelegateLibrary, ModelConfig
 from edged.core.errors import ModelError
 from edged.core.model import ModelInfo
 from edged.inference import edgetpu
+from edged.inference.spare import RUNTIMES
 
 
 @dataclass(frozen=True)
@@ -65,4 +66,4 @@ def _runtimes(info: ModelInfo) -> tuple[str, ...]:
         return ("tensorflow",)
     if info.for_edgetpu:  # The builds of libedgetpu are made for tflite-runtime.
         return ("tflite_runtime", "ai_edge_litert", "tensorflow")
-    return ("ai_edge_litert", "tflite_runtime", "tensorflow")
+    return RUNTIMES

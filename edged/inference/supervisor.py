@@ -20,7 +20,8 @@ _DEVICE_TRIES_PER_WORKER = 300  # Whatever a delegate leaks in failing is freed 
 
 
 class Supervisor:
-    def __init__(self) -> None:
+    def __init__(self, spare: WorkerProcess | None) -> None:
+        self._spare = spare  # Already told to start.
         self.changed = threading.Condition()  # Guards the list of models, and their runners' queues.
         self._models: list[HostedModel] = []
         self._stopping = False
@@ -53,6 +54,7 @@ class Supervisor:
                 self._step()
             except Lost as failure:
                 self._lose_worker(failure)
+        self._process = self._process or self._spare
         self._end_process()
         for model in self._models:
             model.file.close()
@@ -128,8 +130,9 @@ class Supervisor:
 
     def _start_process(self, model: HostedModel) -> WorkerProcess:
         model.stage, started = "start", time.monotonic()
+        spare, self._spare = self._spare, None
         try:
-            process = WorkerProcess(model.plan.python)
+            process = spare or WorkerProcess(model.plan.python)
         except OSError as error:
             raise Lost(error.strerror) from None
         with self.changed:
@@ -137,13 +140,14 @@ class Supervisor:
             if self._stopping:
                 process.hang_up()
         try:
-            answer = process.call(
-                {"do": "start", "runtimes": model.plan.runtimes}, self._starting.timeout_s()
-            )
+            if not spare:
+                process.send({"do": "start", "runtimes": model.plan.runtimes}, self._starting.timeout_s())
+            answer, _ = process.receive()
         except Hung:
             self._starting.forget()
             raise
-        self._starting.record(time.monotonic() - started)
+        if not spare:
+            self._starting.record(time.monotonic() - started)
         self._runtime = answer["runtime"]
         return process
 

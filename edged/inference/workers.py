@@ -11,14 +11,17 @@ from edged.inference import edgetpu
 from edged.inference.hosted import HostedModel, private_copy
 from edged.inference.inputs import check_supported
 from edged.inference.plan import Plan, make_plan
+from edged.inference.process import WorkerProcess
 from edged.inference.runner import Runner
+from edged.inference.spare import RUNTIMES
 from edged.inference.supervisor import Supervisor
 
 
 class Workers:
     """Thread-safe."""
 
-    def __init__(self) -> None:
+    def __init__(self, spare: WorkerProcess | None = None) -> None:
+        self._spare = spare
         self._lock = threading.Lock()
         self._supervisors: dict[Hashable, Supervisor] = {}
         self._keys: dict[Runner, Hashable] = {}
@@ -34,7 +37,7 @@ class Workers:
                 file.close()
                 raise ModelUnavailable("edged is stopping")
             if key not in self._supervisors:
-                self._supervisors[key] = Supervisor()
+                self._supervisors[key] = Supervisor(self._take_spare(plan))
             supervisor = self._supervisors[key]
             runner = Runner(info, supervisor.changed, self._release)
             self._keys[runner] = key
@@ -44,11 +47,20 @@ class Workers:
     def close(self) -> None:
         with self._lock:
             self._closed = True
+            self._take_spare(None)
             runners, supervisors = list(self._keys), list(self._supervisors.values())
         for supervisor in supervisors:  # All at once, so that the waits for hung workers overlap.
             supervisor.stop()
         for runner in runners:
             runner.close()
+
+    def _take_spare(self, plan: Plan | None) -> WorkerProcess | None:
+        """It serves the first model or none."""
+        spare, self._spare = self._spare, None
+        if spare and not (plan and plan.python is None and plan.runtimes == RUNTIMES):
+            spare.close()
+            return None
+        return spare
 
     def _release(self, runner: Runner) -> None:
         with self._lock:

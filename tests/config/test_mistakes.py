@@ -100,13 +100,6 @@ def test_with_several_models_a_camera_must_name_one():
     )
 
 
-@pytest.mark.parametrize("ending", ["", "cameras:\n", "cameras:\n  # door:\n"])
-def test_a_file_that_would_do_nothing_is_refused(ending):
-    text = "models: {a: {path: a}}\n" + ending
-    assert "nothing would use the models" in refusal(text)
-    assert load(text + "http: true").cameras == load(text + "mqtt: {predict: true}").cameras == {}
-
-
 @pytest.mark.parametrize("text", ["", "# nothing\n", "words", "- a", b"\x89PNG\0\0\x81", 'a: "\\UFFFFFFFF"'])
 def test_what_is_no_config_is_refused(text):
     assert refusal(text)

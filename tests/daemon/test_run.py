@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
+from scripts.conveyor.scene import MODEL
 from tests.support.daemon import Daemon, conveyor_config
 from tests.support.needs import ROOT
 from tests.support.process import edged
@@ -82,6 +83,13 @@ def test_a_bad_first_config_exits_78_with_its_line(tmp_path):
         done = edged(command, "-c", path)
         assert done.returncode == 78
         assert done.stderr.startswith(f"{path}:3: models.parts.path: ")
+
+
+def test_check_warns_of_a_config_that_does_nothing(tmp_path):
+    (path := tmp_path / "edged.yaml").write_text(f"models: {{parts: {{path: {MODEL}}}}}\n")
+    done = edged("check", "-c", path)
+    assert (done.returncode, "nothing uses the models" in done.stderr) == (0, True)
+    assert "models.parts: detect, decoder yolo, 3 labels" in done.stdout
 
 
 def test_a_second_daemon_on_one_config_is_refused(tmp_path, broker, clip):
