@@ -105,6 +105,8 @@ def test_reloads_change_the_token_move_the_server_and_turn_it_off(tmp_path, quie
 
         with socket.create_server(("127.0.0.1", other)):
             assert f"cannot listen on 127.0.0.1:{other}: address already in use" in reload({"listen": other})
+        with socket.create_server(("127.0.0.2", port)):
+            assert "cannot listen" in reload({"listen": f"127.0.0.2:{port}"})
         assert Client(port).ask("/metrics").status == 401
         assert reload({"listen": other}) is None
         assert (listens(port), Client(other).ask("/metrics").status) == (False, 200)

@@ -81,11 +81,11 @@ def test_infer_draws_on_request_and_takes_a_threshold(box):
     pixels = Conveyor().picture(6)
     drawn = box.http.ask("/v1/models/parts:infer", encoded(pixels), {"Accept": "image/jpeg"})
     assert 0.005 < (np.abs(decoded(drawn.body) - pixels).max(axis=2) > 80).mean() < 0.2
-    usual, all_of_them = (
+    usual, certain = (
         box.http.ask(f"/v1/models/parts:infer{query}", encoded(pixels)).json["detections"]
-        for query in ("", "?threshold=0")
+        for query in ("", "?threshold=1")
     )
-    assert len(all_of_them) > len(usual) > 0
+    assert len(usual) > len(certain)
 
 
 @pytest.mark.parametrize("path", ["table", "table/versions/1", "table/labels/stable"])
