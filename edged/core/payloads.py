@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from edged.core.events import Event
+from edged.core.geometry import WHOLE
 from edged.core.model import Tensor
 from edged.core.prediction import Detection, Prediction
 from edged.core.report import Report
@@ -51,12 +52,14 @@ def result_json(prediction: Prediction, model: str, size: tuple[int, int] | None
 
 def report_json(report: Report) -> Json:
     frame = report.frame
+    crops = [[rounded(edge) for edge in region] for region in report.regions]
     return {
         "camera": report.camera,
         "frame": frame.index,
         "time": timestamp(frame.time),
         "position_s": rounded(frame.position_s, 3),
         **result_json(report.prediction, report.model, frame.picture.size),
+        **({} if WHOLE in report.regions else {"regions": crops}),
     }
 
 

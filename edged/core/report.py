@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from edged.core.events import Event, Track
 from edged.core.frame import Frame
+from edged.core.geometry import WHOLE, Box
 from edged.core.prediction import Prediction
 
 
@@ -15,3 +16,4 @@ class Report:
     prediction: Prediction
     events: tuple[Event, ...] = ()
     tracks: tuple[Track, ...] = ()
+    regions: tuple[Box, ...] = (WHOLE,)  # What was inferred.

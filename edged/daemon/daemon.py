@@ -1,6 +1,7 @@
 """The daemon's main thread: it applies configs, carries out commands, and watches over the parts."""
 
 import logging
+import os
 import queue
 import signal
 import time
@@ -28,6 +29,7 @@ from edged.mqtt.commands import Command
 
 TICK_S = 0.25
 LISTEN_RETRY_S = 5.0
+MAX_STOP_S = 4
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +58,7 @@ class Daemon:
         Control(self._path, self._queued(self._on_control))
         signal.signal(signal.SIGHUP, lambda *_: self._work.put(self._reloader.request))
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(stop_signal, lambda *_: self._work.put(self._stop))
+            signal.signal(stop_signal, self._on_stop_signal)
         self._notifier.status("loading models")
         try:
             while not self._stopping:
@@ -77,6 +79,12 @@ class Daemon:
 
     def _queued(self, handler: Callable[..., None]) -> Callable[..., None]:
         return lambda *arguments: self._work.put(partial(handler, *arguments))
+
+    def _on_stop_signal(self, *_: object) -> None:
+        self._work.put(self._stop)
+        # A stuck part cannot hold it up: the last will says `offline`, and the next start ends its tracks.
+        signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
+        signal.alarm(MAX_STOP_S)
 
     def _stop(self) -> None:
         self._stopping = True

@@ -10,6 +10,7 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -81,14 +82,15 @@ def _name_of(digests: Digests) -> str:
     return hashlib.sha256(json.dumps(listing).encode()).hexdigest()[:16]
 
 
-def _place(path: Path, folder: Path) -> Path:
+def _places(paths: Collection[Path], folder: Path) -> dict[Path, Path]:
     """Files that lay side by side still do, so that a labels.txt is found beside its model."""
-    return folder / hashlib.sha256(os.fsencode(path.parent)).hexdigest()[:8] / path.name
+    parents = list(dict.fromkeys(path.parent for path in paths))
+    return {path: folder / str(parents.index(path.parent)) / path.name for path in paths}
 
 
 def _copy(digests: Digests, folder: Path) -> None:
-    for path, expected in digests.items():
-        if expected and not (copy := _place(path, folder)).exists():
+    for path, copy in _places(digests, folder).items():
+        if (expected := digests[path]) and not copy.exists():
             content = path.read_bytes()
             if hashlib.sha256(content).hexdigest() != expected:
                 raise OSError(0, f"{path.name} changed after it was loaded")
@@ -97,7 +99,7 @@ def _copy(digests: Digests, folder: Path) -> None:
 
 
 def _redirected(model: ModelConfig, folder: Path) -> ModelConfig:
-    copies = {path: _place(path, folder) for path in model_files(model)}
+    copies = _places(model_files(model), folder)
     update: dict[str, object] = {
         key: copies[path] for key in ("path", "fallback", "labels") if (path := getattr(model, key)) in copies
     }

@@ -56,7 +56,9 @@ class Camera:
         prediction, events = self.scene.update(
             _together(seen), frame.position_s, frame.time, job.look.regions
         )
-        return Report(self.name, self.model.name, frame, prediction, events, self.scene.tracks)
+        return Report(
+            self.name, self.model.name, frame, prediction, events, self.scene.tracks, job.look.regions
+        )
 
     def configure(self, config: CameraConfig, model: Model) -> tuple[Event, ...]:
         """Tracks are kept, unless the picture is now another."""

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from copy import copy
 
@@ -87,7 +88,8 @@ class Feed:
             except SourceError as error:
                 self._failure, refused = str(error), isinstance(error, LoginRefused)
             except Exception as error:
-                # Only the type is told: a library's message may hold the address, and so a password.
+                # Only the type and the place are told: a library's message may hold the address, and so a password.
+                log.debug("%s", "".join(traceback.format_tb(error.__traceback__)))
                 self._failure, refused = f"reading failed with {type(error).__name__}", False
             log.debug("%s: %s", self._config.source, self._failure)
             failures = 0 if (self.reader.last_frame or 0.0) > self._last_attempt else failures + 1

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from scripts.benchmarking.rig import REFERENCES, Rig, Window
+from scripts.benchmarking.scale import scale
 from scripts.benchmarking.table import Row
 from scripts.benchmarking.visits import PLACES, VISITS, places_row, seconds, visits_row
 from tests.support import needs
@@ -134,6 +135,7 @@ RUNS = {
         (cameras, 24),
         (start, 0),
         (far, FAR_S),
+        (scale, 0),
     ]
 }
 

@@ -69,7 +69,9 @@ def test_six_people_make_six_of_each_event(tmp_path, model, video, keys):
 def test_zoom_finds_the_far_people_that_the_whole_frame_misses(tmp_path):
     arguments = tmp_path, needs.shared(needs.SSD)
     far = needs.shared("data/clips/far1080.mp4")
-    found = times(replayed(*arguments, {"objects": ["person"]}, far)["event"])
+    told = replayed(*arguments, {"objects": ["person"]}, far)
+    found = times(told["event"])
+    assert any("regions" in result for result in told["result"])
     assert [moment for visit in found for moment in visit] == pytest.approx([*VISITS[0], *VISITS[1]], abs=1.5)
     assert not replayed(*arguments, {"objects": ["person"], "zoom": False}, far)["event"]
 
