@@ -88,7 +88,7 @@ class Feed:
             except SourceError as error:
                 self._failure, refused = str(error), isinstance(error, LoginRefused)
             except Exception as error:
-                # Only the type and the place are told: a library's message may hold the address, and so a password.
+                # Only the type and the place are told: a library's message may hold a password.
                 log.debug("%s", "".join(traceback.format_tb(error.__traceback__)))
                 self._failure, refused = f"reading failed with {type(error).__name__}", False
             log.debug("%s: %s", self._config.source, self._failure)
