@@ -11,6 +11,7 @@ import click
 from edged.cli.logs import setup_logging
 from edged.cli.options import INVALID_CONFIG, config_option
 from edged.core.errors import ConfigError, EdgedError
+from edged.daemon.memory import keep_heap_flat
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ def command(config_path: Path) -> None:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     from edged.inference.spare import start_spare
 
+    keep_heap_flat()
     spare = start_spare()
     gc.disable()  # Importing makes no garbage, and what it makes need never be scanned.
     from edged.daemon.daemon import Daemon

@@ -24,7 +24,7 @@ from edged.mqtt.refusals import Refusals
 from edged.mqtt.topics import Message
 
 MAX_IN_FLIGHT = 20  # Of QoS 1.
-RECEIPT_EVERY_S = 2.0
+RECEIPT_EVERY_S = 1.0
 LAGGING_S = 1.5
 SILENT_S = 6.0  # With the wait for a receipt and a new connection, a dead link is mended within 10 s.
 _TRY_LATER = (145, 151)  # Packet identifier in use, quota exceeded.

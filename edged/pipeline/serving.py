@@ -10,7 +10,7 @@ from edged.config.camera import DEFAULT_THRESHOLD
 from edged.core.errors import EdgedError, InputError, ModelUnavailable, Overloaded, suggestion
 from edged.pipeline import serving_calls as calls
 from edged.pipeline.model import Model
-from edged.pipeline.serving_budget import Budget, Ticket, return_large_blocks
+from edged.pipeline.serving_budget import Budget, Ticket
 
 MAX_REQUESTS = 64  # Waiting or running.
 MAX_WAIT_S = 30.0
@@ -23,7 +23,6 @@ class Serving:
     """Thread-safe, and no method waits. Overloaded is raised at once; other errors end the future."""
 
     def __init__(self, models: Callable[[], Mapping[str, Model]]) -> None:
-        return_large_blocks()
         self.budget = Budget()
         self._models = models
         self._places = threading.BoundedSemaphore(MAX_REQUESTS)

@@ -1,6 +1,5 @@
 """The memory of all predict requests in flight, over HTTP and MQTT together."""
 
-import ctypes
 import threading
 import traceback
 from collections import deque
@@ -14,15 +13,6 @@ MAX_HELD_BYTES = 48 * MIB  # Bodies, their arrays and answers, from arrival unti
 KEPT_FOR_SMALL_BYTES = 8 * MIB  # Of those, so that large slow uploads cannot shut everyone out.
 SMALL_BYTES = MIB
 MAX_WORK_BYTES = 128 * MIB  # What parsing and decoding take for a moment.
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
-
-def return_large_blocks() -> None:
-    """Left to adapt, glibc lets each thread keep the most that it ever took, whatever the budget says."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, 4 * MIB)
-        mallopt(_M_TRIM_THRESHOLD, 8 * MIB)
 
 
 class Budget:

@@ -1,0 +1,13 @@
+"""Keeps glibc's heap from creeping up over months."""
+
+import ctypes
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+def keep_heap_flat() -> None:
+    """Call it before any thread starts. Left alone, each thread keeps the most that it ever took."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 4 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 8 * 2**20)
