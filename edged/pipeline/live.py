@@ -48,7 +48,6 @@ class LiveCamera:
         self.wake: Callable[[], None] = lambda: None  # Set by the loop that serves it.
         self.report: Report | None = None
         self.finished = False  # Its file has ended, and all that it showed has been told.
-        self.served_at = time.monotonic()
         self._camera, self._outlet, self._paused = camera, outlet, paused
         self._lock = threading.RLock()
         self._generation = 0  # Rises when work that is under way no longer applies.
@@ -113,7 +112,6 @@ class LiveCamera:
     def start(self, turn: Turn) -> None:
         with self._lock, self._guarded():
             if turn.generation == self._generation:
-                self.served_at = time.monotonic()
                 turn.futures = self._camera.start(turn.job)
 
     def finish(self, turn: Turn) -> None:
@@ -134,8 +132,7 @@ class LiveCamera:
             ended, online = feed.ended, feed.online
             if feed.has_frame and not self._paused:
                 return
-            failing_s = time.monotonic() - self._failing_since if self._failing_since else 0.0
-            if self.report and (not online or failing_s > MAX_BLIND_S):
+            if self.report and not online:
                 self._interrupt()
             self.finished = ended
 
@@ -189,6 +186,8 @@ class LiveCamera:
             yield
         except Exception as error:
             self._failing_since = self._failing_since or time.monotonic()
+            if self.report and time.monotonic() - self._failing_since > MAX_BLIND_S:
+                self._interrupt()
             self._camera.gate.look_again()
             if isinstance(error, ModelUnavailable):  # The model tells of that itself.
                 return

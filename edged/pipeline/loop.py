@@ -17,7 +17,8 @@ class Loop:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._cameras: Sequence[LiveCamera] = ()
-        self._next: Turn | None = None
+        self._waiting: dict[LiveCamera, Turn] = {}
+        self._lead: dict[LiveCamera, float] = {}  # How many inferences each has had beyond its share.
         self._running: Turn | None = None
         self._wake = threading.Event()
         self._stopping = False
@@ -54,30 +55,43 @@ class Loop:
             self._start_next()
             done.camera.finish(done)
         self._prepare_next()
-        if self._running is None and self._next:
+        if self._running is None and self._waiting:
             self._start_next()
             self._wake.set()
 
     def _prepare_next(self) -> None:
-        if (waiting := self._next) and waiting.camera.has_frame and not waiting.job.frame.backlog:
-            self._next = waiting.camera.prepare(self._model)  # The newest frame wins, even now.
-        if self._next is None:
-            now = time.monotonic()
-            ready = [camera for camera in self._cameras if camera.has_frame]
-            ready.sort(key=lambda camera: (camera.served_at - now) * (ACTIVE_WEIGHT if camera.active else 1))
-            self._next = next(filter(None, (camera.prepare(self._model) for camera in ready)), None)
+        """Prepares no further than the first in line, since the others' frames would be old by their turn."""
+        for camera in sorted(self._cameras, key=self._lead_of):
+            waiting = self._waiting.get(camera)
+            if camera.has_frame and not (waiting and waiting.job.frame.backlog):
+                self._waiting.pop(camera, None)  # The newest frame wins, even now.
+                if turn := camera.prepare(self._model):
+                    self._waiting[camera] = turn
+            if camera in self._waiting:
+                return
 
     def _start_next(self) -> None:
-        turn, self._next = self._next, None
-        if turn:
-            turn.camera.start(turn)
-            for future in turn.futures:
-                future.add_done_callback(lambda _: self._wake.set())
-            self._running = turn if turn.futures else None
+        if not self._waiting:
+            return
+        turn = self._waiting.pop(min(self._waiting, key=self._lead_of))
+        turn.camera.start(turn)
+        for future in turn.futures:
+            future.add_done_callback(lambda _: self._wake.set())
+        self._running = turn if turn.futures else None
+        self._charge(turn)
+
+    def _lead_of(self, camera: LiveCamera) -> float:
+        return self._lead.get(camera, 0.0)
+
+    def _charge(self, turn: Turn) -> None:
+        """Leads count from the camera that is served, so one that needed no turns saves none up."""
+        served = self._lead_of(turn.camera)
+        self._lead = {camera: max(0.0, self._lead_of(camera) - served) for camera in self._cameras}
+        self._lead[turn.camera] = len(turn.futures) / (ACTIVE_WEIGHT if turn.camera.active else 1)
 
     def _settle(self) -> None:
         self._settled = time.monotonic()
-        busy = [turn.camera for turn in (self._next, self._running) if turn]
+        busy = [*self._waiting, self._running.camera if self._running else None]
         for camera in self._cameras:
             if camera not in busy:
                 camera.settle()
