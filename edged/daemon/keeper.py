@@ -7,6 +7,7 @@ from edged.daemon import last_good
 from edged.daemon.candidate import Candidate
 
 RETRY_S = 5.0
+MAX_RETRY_S = 3600.0  # Each try on a nearly full card writes most of a model, and wears it.
 
 
 class Keeper:
@@ -14,14 +15,18 @@ class Keeper:
         self.candidate: Candidate | None = None
         self.problem: str | None = None
         self._kept: tuple[Candidate | None, bool] = (None, False)
-        self._not_before = 0.0
+        self._tried: Candidate | None = None
+        self._not_before, self._retry_s = 0.0, RETRY_S
         self._saving: threading.Thread | None = None
 
     def keep(self, broker_worked: bool) -> None:
         """Call it often; it saves only what is new."""
         wanted = self.candidate, broker_worked
-        busy = self._saving and self._saving.is_alive()
-        if self.candidate and wanted != self._kept and not busy and time.monotonic() >= self._not_before:
+        if self._saving and self._saving.is_alive():
+            return
+        if self.candidate is not self._tried:
+            self._tried, self._not_before, self._retry_s = self.candidate, 0.0, RETRY_S
+        if self.candidate and wanted != self._kept and time.monotonic() >= self._not_before:
             self._saving = threading.Thread(target=self._save, args=wanted, name="keeper", daemon=True)
             self._saving.start()
 
@@ -34,7 +39,8 @@ class Keeper:
             last_good.save(candidate, broker_worked)
             self._kept, self.problem = (candidate, broker_worked), None
         except OSError as error:
-            self._not_before = time.monotonic() + RETRY_S
+            self._not_before = time.monotonic() + self._retry_s
+            self._retry_s = min(2 * self._retry_s, MAX_RETRY_S)
             self.problem = (
                 f"cannot keep a copy of this config in {candidate.config.state_dir}: {error.strerror}"
             )
