@@ -1,5 +1,6 @@
 """What runs: the cameras, a loop for each model, and the broker. A new config changes only what differs."""
 
+import gc
 import time
 from collections.abc import Iterator
 
@@ -47,6 +48,7 @@ class Parts:
         for model in old_loops.keys() - self._loops.keys():
             old_loops[model].stop()
         old.close(but_for=candidate)
+        gc.collect()  # A camera and its feed refer to each other, and hold whole frames.
 
     def carry_out(self, command: Command) -> None:
         if command.camera is not None and command.camera not in self.cameras:
