@@ -27,7 +27,7 @@ from edged.daemon.view import DaemonView
 from edged.inference.workers import Workers
 from edged.mqtt.commands import Command
 
-TICK_S = 0.25
+TICK_S = 0.5
 LISTEN_RETRY_S = 5.0
 MAX_STOP_S = 4
 

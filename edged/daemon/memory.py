@@ -5,6 +5,12 @@ import ctypes
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
+def return_free_memory() -> None:
+    """Loading a config and its models leaves holes in the heap."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)
+
+
 def keep_heap_flat() -> None:
     """Call it before any thread starts. Left alone, each thread keeps the most that it ever took."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from edged.core.errors import EdgedError, suggestion
 from edged.daemon.broker import Broker
 from edged.daemon.candidate import Candidate
+from edged.daemon.memory import return_free_memory
 from edged.mqtt.commands import Command
 from edged.mqtt.publisher import CameraEntry
 from edged.pipeline.camera import Camera
@@ -49,6 +50,7 @@ class Parts:
             old_loops[model].stop()
         old.close(but_for=candidate)
         gc.collect()  # A camera and its feed refer to each other, and hold whole frames.
+        return_free_memory()
 
     def carry_out(self, command: Command) -> None:
         if command.camera is not None and command.camera not in self.cameras:

@@ -7,7 +7,7 @@ from pathlib import Path
 from edged.config.schema import Config
 from edged.pipeline.model import model_files
 
-QUIET_S = 0.5  # A file that is still being written keeps changing.
+QUIET_S = 0.45  # A file that is still being written keeps changing.
 
 Stamp = tuple[int, ...] | None
 

@@ -85,6 +85,9 @@ class Classifier(Decoder):
 
 
 def top_classes(scores: Tensor, context: Context) -> Prediction:
-    best = np.argsort(-scores, kind="stable")[:TOP_CLASSES].tolist()
+    left, best = scores.astype(np.float64), []
+    for _ in range(min(TOP_CLASSES, len(left))):  # Several times quicker than sorting a thousand.
+        best.append(int(left.argmax()))
+        left[best[-1]] = -np.inf
     found = (ClassScore(context.label(each), each, float(scores[each])) for each in best)
     return Prediction("classify", classes=tuple(found))

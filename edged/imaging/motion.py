@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from edged.core.frame import Picture, Pixels
 from edged.core.geometry import Box, Polygon
@@ -17,6 +19,7 @@ NOISE_FACTOR = 6  # A cell has changed when it differs by this many times the me
 LEAST_CELLS = 4
 MAX_GAIN = 1.2  # More light than this, or less, is a change in itself.
 MAX_CHANGES = 32
+_SAMPLE = np.s_[::8, ::8]
 
 
 @dataclass(frozen=True)
@@ -45,36 +48,49 @@ class Motion:
         """The largest changes first, or None when there is nothing to compare with."""
         if current.shape != self._reference.shape:
             return None
+        if cv2.norm(current, self._reference, cv2.NORM_INF) <= LEAST_DIFFERENCE:
+            return []
         expected = cv2.convertScaleAbs(self._reference, alpha=self._gain(current))
         difference = cv2.absdiff(current, expected)
-        noise = float(np.median(difference[::4, ::4]))
+        noise = _median(difference[_SAMPLE])
         # A high median is no noise: most of the picture has changed.
         least = min(max(LEAST_DIFFERENCE, NOISE_FACTOR * noise), 2.5 * LEAST_DIFFERENCE)
         changed = (difference > least).astype(np.uint8) & self._watched
         return _blobs(changed) if np.count_nonzero(changed) >= LEAST_CELLS else []
 
-    def accept(self, current: Pixels, regions: Sequence[Box]) -> None:
+    def accept(self, current: Pixels, regions: Sequence[Box], but_for: Sequence[Box]) -> None:
         """These regions have been inferred."""
         height, width = current.shape
         if current.shape != self._reference.shape:
             self._reference, self._watched = current.copy(), np.ones_like(current)
             for polygon in self._ignore:
                 cv2.fillPoly(self._watched, [np.round(np.multiply(polygon, (width, height))).astype(int)], 0)
-        for x0, y0, x1, y1 in regions:
-            cells = np.s_[int(y0 * height) : ceil(y1 * height), int(x0 * width) : ceil(x1 * width)]
-            self._reference[cells] = current[cells]
+        before = self._reference.copy() if but_for else current
+        for boxes, pixels in ((regions, current), (but_for, before)):
+            for x0, y0, x1, y1 in boxes:
+                cells = np.s_[int(y0 * height) : ceil(y1 * height), int(x0 * width) : ceil(x1 * width)]
+                self._reference[cells] = pixels[cells]
 
     def _gain(self, current: Pixels) -> float:
         """How much brighter the whole picture has become, as when a cloud passes or exposure hunts."""
-        ratios = (current[::4, ::4] + 1.0) / (self._reference[::4, ::4] + 1.0)
-        return float(np.clip(np.median(ratios), 1 / MAX_GAIN, MAX_GAIN))
+        ratios = (current[_SAMPLE] + 1.0) / (self._reference[_SAMPLE] + 1.0)
+        return min(max(_median(ratios), 1 / MAX_GAIN), MAX_GAIN)
+
+
+def _median(values: NDArray[Any]) -> float:
+    """np.median takes several times as long on so few."""
+    return float(np.sort(values, axis=None)[values.size // 2])
 
 
 def _blobs(changed: Pixels) -> list[Change]:
     height, width = changed.shape
     # Growing the cells joins the pieces of one object, whose plain middle does not change as it moves.
-    count, labels, stats, _ = cv2.connectedComponentsWithStats(cv2.dilate(changed, np.ones((3, 3), np.uint8)))
-    cells = np.bincount(labels[changed > 0], minlength=count)
+    grown = cv2.dilate(changed, np.ones((3, 3), np.uint8))
+    left, top, wide, high = cv2.boundingRect(grown)
+    window = np.s_[top : top + high, left : left + wide]
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(grown[window])
+    stats[:, :2] += (left, top)
+    cells = np.bincount(labels[changed[window] > 0], minlength=count)
     return [
         Change((x / width, y / height, (x + w) / width, (y + h) / height), int(cells[blob]) / changed.size)
         for blob in np.argsort(-cells, kind="stable")[:MAX_CHANGES]

@@ -64,6 +64,8 @@ class Runner:
         with self._changed:
             if not self.ready:
                 raise ModelUnavailable(str(self._error))
+            while self._waiting[caller] and self._waiting[caller][-1].future.cancelled():
+                self._waiting[caller].pop()
             limit = MAX_CALLER_REQUESTS if caller else MAX_CAMERA_REQUESTS
             if len(self._waiting[caller]) >= limit:
                 raise Overloaded(f"{limit} requests are waiting for {self.info.path.name}; try again later")

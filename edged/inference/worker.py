@@ -29,6 +29,7 @@ MAX_TENSOR_BYTES = 256 * 2**20  # All the inputs, or all the outputs, of one inf
 _SIZES = struct.Struct("<II")
 _ALIGNMENT = 16
 _PR_SET_PDEATHSIG = 1
+_LIBC = ctypes.CDLL(None)
 
 
 class Channel:
@@ -102,6 +103,8 @@ class Model:
         if sum(tensor.nbytes for tensor in outputs) > MAX_TENSOR_BYTES:
             raise ValueError(f"its outputs are larger than the limit of {MAX_TENSOR_BYTES >> 20} MiB")
         self._built_for = wanted
+        if built_for != wanted and hasattr(_LIBC, "malloc_trim"):  # Building frees megabytes.
+            _LIBC.malloc_trim(0)
         return {"ms": elapsed_ms, "cpu_s": time.process_time(), "delegated": self._delegated}, outputs
 
     def _build(self, shapes: list[tuple[int, ...]], threads: int) -> None:
@@ -172,7 +175,7 @@ def tie_to_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+    _LIBC.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
     # A crash that repeats must not fill the disk, and when memory runs out this is the process to lose.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:  # noqa: PTH123

@@ -37,7 +37,10 @@ class Camera:
 
     def step(self, frame: Frame) -> Report | None:
         job = self.prepare(frame)
-        return self.finish(job, [future.result() for future in self.start(job)]) if job else None
+        if job is None:
+            return None
+        self.gate.accept(job.look)
+        return self.finish(job, [future.result() for future in self.submit(job)])
 
     def prepare(self, frame: Frame) -> Job | None:
         look = self.gate.consider(frame, self.scene.tracks, self.scene.undecided, self.model.input_size)
@@ -45,10 +48,8 @@ class Camera:
             return None
         return Job(frame, look, tuple(self.model.prepare(frame.picture, region) for region in look.regions))
 
-    def start(self, job: Job) -> list[Future[Outputs]]:
-        futures = [self.model.submit(prepared) for prepared in job.inputs]
-        self.gate.accept(job.look)
-        return futures
+    def submit(self, job: Job) -> list[Future[Outputs]]:
+        return [self.model.submit(prepared) for prepared in job.inputs]
 
     def finish(self, job: Job, outputs: Sequence[Outputs]) -> Report:
         frame, floor = job.frame, self.scene.floor

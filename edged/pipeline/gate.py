@@ -10,14 +10,15 @@ from edged.core.geometry import WHOLE, Box, area, share_inside
 from edged.core.prediction import Task
 from edged.imaging.motion import Change, Motion, thumbnail
 from edged.pipeline.zoom import SMALL_AREA, Zoom, is_covered
-from edged.sources.decoder import MAX_GROUP_S
 
 LOOK_AGAIN_S = 9.0  # At the whole frame, however still it is.
-IDLE_AFTER_S = 3.0  # Waking costs a second decode, so a short lull is not worth it.
+IDLE_AFTER_S = 1.5  # Waking costs a second decode, so a short lull is not worth it.
 RECHECK_S = 0.45  # A track in doubt is looked for this often, even if the picture stays the same.
 # A confirmed object that stays where it is can wait, the longer the less of its box has changed.
 FIDGET_WAITS_S = ((0.06, 3.0), (0.25, 1.0))  # Up to this share of the box, for this long.
 FIDGET_MARGIN = 0.15  # Of its box's sides.
+# The only object in view, while it moves slowly, can skip every other frame of a rate this high.
+STROLL_FPS, STROLL_SHARE, STROLL_MARGIN = 5, 0.6, 0.25
 # A small change may be a small thing, or the edge of a large one. It is looked at both ways this often.
 BOTH_WAYS_S = 1.0
 
@@ -29,6 +30,7 @@ class Look:
     position_s: float
     regions: tuple[Box, ...]
     thumbnail: Pixels | None = None
+    put_off: tuple[Box, ...] = ()  # Small changes that no crop covers. They stay changes until one does.
 
 
 class Gate:
@@ -36,6 +38,7 @@ class Gate:
         self._config, self._task = config, task
         self._motion = Motion(config.ignore)
         self._looked_s = self._looked_at_whole_s = self._zoomed_s = self._stirred_s = _NEVER
+        self._considered_s = 0.0
         self._turn = 0
         self.effort = Effort.FULL
 
@@ -50,19 +53,23 @@ class Gate:
         if not config.motion and not (zoom and zoom.helps):
             return Look(now_s, (WHOLE,))
 
+        interval_s, self._considered_s = now_s - self._considered_s, now_s
         small = thumbnail(frame.picture)
         changes = self._motion.changes(small)
-        if changes is None or changes or undecided:
+        patience_s = 0.0 if changes is None else self._patience_s(changes, tracks, undecided)
+        if patience_s <= RECHECK_S or (changes and config.eco):
             self._stirred_s = now_s
         self.effort = self._effort(now_s)
-        if self.effort is Effort.FULL and frame.effort is not Effort.FULL:
-            return None  # The source is about to decode this stretch again, properly.
+        if self.effort is Effort.FULL and frame.effort is Effort.KEYFRAMES:
+            return None  # The source is about to hand over the frames that led up to this one.
 
-        overdue = changes is None or not config.motion or self._is_overdue(frame)
-        if not overdue and now_s - self._looked_s < self._patience_s(changes or [], tracks, undecided):
+        overdue = changes is None or not config.motion or self._is_overdue(now_s, interval_s)
+        if not overdue and now_s - self._looked_s < patience_s:
             return None
-        regions = self._zoomed(zoom, changes or [], tracks, now_s, overdue) if zoom else (WHOLE,)
-        return Look(now_s, regions, small)
+        if not (zoom and zoom.helps):
+            return Look(now_s, (WHOLE,), small)
+        regions = self._zoomed(zoom, changes or [], tracks, now_s, overdue)
+        return Look(now_s, regions, small, _put_off(changes or [], regions))
 
     def accept(self, look: Look) -> None:
         self._looked_s, self._turn = look.position_s, self._turn + 1
@@ -71,7 +78,7 @@ class Gate:
         if look.regions != (WHOLE,):
             self._zoomed_s = look.position_s
         if look.thumbnail is not None:
-            self._motion.accept(look.thumbnail, look.regions)
+            self._motion.accept(look.thumbnail, look.regions, look.put_off)
 
     def look_again(self) -> None:
         self._looked_at_whole_s = _NEVER
@@ -85,24 +92,30 @@ class Gate:
             return Effort.FULL
         return Effort.KEYFRAMES if self._config.eco else Effort.CHEAP
 
-    def _is_overdue(self, frame: Frame) -> bool:
-        until_next_s = MAX_GROUP_S if frame.effort is Effort.KEYFRAMES else 1 / (self._config.fps or 30)
-        return frame.position_s + until_next_s - self._looked_at_whole_s > LOOK_AGAIN_S
+    def _is_overdue(self, now_s: float, interval_s: float) -> bool:
+        """Whether the next frame, if it takes as long to come as this one did, would be too late."""
+        return now_s + interval_s - self._looked_at_whole_s > LOOK_AGAIN_S
 
     def _patience_s(self, changes: Sequence[Change], tracks: Sequence[Track], undecided: bool) -> float:
         """How long after the last look the next one is due."""
         confirmed = [track.box for track in tracks if track.number is not None]
-        if undecided:
-            return RECHECK_S if not changes and tracks and len(confirmed) == len(tracks) else 0.0
-        stirred = dict.fromkeys(confirmed if self._task == "detect" else [], 0.0)
-        for change in changes:
-            owner = next((box for box in stirred if is_covered(change.box, [_widened(box)])), None)
-            if owner is None:
-                return 0.0
-            stirred[owner] += change.share / area(owner)
+        if undecided and len(confirmed) < max(1, len(tracks)):
+            return 0.0
+        recheck_s = RECHECK_S / max(1, len(tracks))  # Several may have to take turns in the crops.
         if not changes:
-            return float("inf")
-        return next((wait_s for most, wait_s in FIDGET_WAITS_S if max(stirred.values()) <= most), 0.0)
+            return recheck_s if undecided else float("inf")
+        if self._task != "detect":
+            return 0.0
+        stirred = _changed_share(changes, confirmed, FIDGET_MARGIN)
+        if wait_s := next((wait_s for most, wait_s in FIDGET_WAITS_S if stirred <= most), None):
+            return recheck_s if undecided else wait_s
+        fps = self._config.fps or 0
+        may_skip = len(tracks) == 1 and fps >= STROLL_FPS
+        return (
+            1.5 / fps
+            if may_skip and _changed_share(changes, confirmed, STROLL_MARGIN) <= STROLL_SHARE
+            else 0.0
+        )
 
     def _zoomed(
         self, zoom: Zoom, changes: Sequence[Change], tracks: Sequence[Track], now_s: float, whole: bool
@@ -115,16 +128,14 @@ class Gate:
         whole |= len(moved) < len(changes) or any(track.undecided for track in tracks if track not in small)
         whole |= bool(unknown) and now_s - self._looked_at_whole_s >= BOTH_WAYS_S
 
-        in_doubt = self._in_turn([track.box for track in small if track.undecided])
-        touched = [track.box for track in small if any(share_inside(box, track.box) for box in moved)]
-        regions = zoom.regions([*in_doubt, *self._in_turn([*touched, *moved])], whole)
+        new = self._in_turn([track.box for track in small if track.undecided and track.number is None])
+        stirred = [t.box for t in small if t.undecided or any(share_inside(box, t.box) for box in moved)]
+        regions = zoom.regions([*new, *self._in_turn([*stirred, *moved])], whole)
         if WHOLE not in regions:
             return regions or (WHOLE,)
         # The whole frame alone would miss the small tracks, and so end them.
         fresh = unknown if now_s - self._zoomed_s >= BOTH_WAYS_S or small else []
-        return zoom.regions(
-            [*in_doubt, *self._in_turn([*(track.box for track in small), *fresh])], whole=True
-        )
+        return zoom.regions([*new, *self._in_turn([*(track.box for track in small), *fresh])], whole=True)
 
     def _in_turn(self, boxes: list[Box]) -> list[Box]:
         """Another one comes first each time, since there may be more than the crops can cover."""
@@ -132,7 +143,26 @@ class Gate:
         return boxes[first:] + boxes[:first]
 
 
-def _widened(box: Box) -> Box:
+def _put_off(changes: Sequence[Change], regions: Sequence[Box]) -> tuple[Box, ...]:
+    """Beside a large change, small ones are mostly its shadows and reflections, and are let go."""
+    crops = [region for region in regions if region != WHOLE]
+    if not crops or any(area(change.box) > SMALL_AREA for change in changes):
+        return ()
+    return tuple(change.box for change in changes if not is_covered(change.box, crops))
+
+
+def _changed_share(changes: Sequence[Change], boxes: Sequence[Box], margin: float) -> float:
+    """The most that any one box has changed. Infinite if something has changed away from them all."""
+    shares = dict.fromkeys(boxes, 0.0)
+    for change in changes:
+        owner = next((box for box in boxes if is_covered(change.box, [_widened(box, margin)])), None)
+        if owner is None:
+            return float("inf")
+        shares[owner] += change.share / area(owner)
+    return max(shares.values())
+
+
+def _widened(box: Box, margin: float = FIDGET_MARGIN) -> Box:
     x0, y0, x1, y1 = box
-    dx, dy = FIDGET_MARGIN * (x1 - x0), FIDGET_MARGIN * (y1 - y0)
+    dx, dy = margin * (x1 - x0), margin * (y1 - y0)
     return x0 - dx, y0 - dy, x1 + dx, y1 + dy

@@ -109,10 +109,16 @@ class LiveCamera:
             return Turn(self, job, self._generation) if job else None
         return None
 
-    def start(self, turn: Turn) -> None:
+    def submit(self, turn: Turn) -> None:
         with self._lock, self._guarded():
+            if turn.generation == self._generation and not turn.futures:
+                turn.futures = self._camera.submit(turn.job)
+
+    def accept(self, turn: Turn) -> None:
+        """It can no longer give way to a newer frame."""
+        with self._lock:
             if turn.generation == self._generation:
-                turn.futures = self._camera.start(turn.job)
+                self._camera.gate.accept(turn.job.look)
 
     def finish(self, turn: Turn) -> None:
         with self._lock, self._guarded():

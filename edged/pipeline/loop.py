@@ -8,7 +8,7 @@ from edged.pipeline.live import LiveCamera, Turn
 from edged.pipeline.model import Model
 
 ACTIVE_WEIGHT = 2  # Under overload, a camera with something in view gets this many turns for another's one.
-SETTLE_INTERVAL_S = 0.25
+SETTLE_INTERVAL_S = 0.5
 
 
 class Loop:
@@ -57,24 +57,33 @@ class Loop:
         self._prepare_next()
         if self._running is None and self._waiting:
             self._start_next()
-            self._wake.set()
+            self._prepare_next()
+        self._queue_next()
 
     def _prepare_next(self) -> None:
         """Prepares no further than the first in line, since the others' frames would be old by their turn."""
         for camera in sorted(self._cameras, key=self._lead_of):
             waiting = self._waiting.get(camera)
-            if camera.has_frame and not (waiting and waiting.job.frame.backlog):
+            if camera.has_frame and (waiting is None or _gives_way(waiting)):
                 self._waiting.pop(camera, None)  # The newest frame wins, even now.
                 if turn := camera.prepare(self._model):
                     self._waiting[camera] = turn
             if camera in self._waiting:
                 return
 
+    def _queue_next(self) -> None:
+        """So that the worker goes straight on. With several cameras, it is too early to choose."""
+        for turn in self._waiting.values():
+            # One of several regions might start before the others could be withdrawn.
+            if self._running and len(self._cameras) == len(turn.job.inputs) == 1:
+                turn.camera.submit(turn)
+
     def _start_next(self) -> None:
         if not self._waiting:
             return
         turn = self._waiting.pop(min(self._waiting, key=self._lead_of))
-        turn.camera.start(turn)
+        turn.camera.submit(turn)
+        turn.camera.accept(turn)
         for future in turn.futures:
             future.add_done_callback(lambda _: self._wake.set())
         self._running = turn if turn.futures else None
@@ -95,3 +104,8 @@ class Loop:
         for camera in self._cameras:
             if camera not in busy:
                 camera.settle()
+
+
+def _gives_way(turn: Turn) -> bool:
+    """To a newer frame. If it does, it has been withdrawn from the worker's queue."""
+    return not turn.job.frame.backlog and all(future.cancel() for future in turn.futures)

@@ -36,6 +36,7 @@ class Tracker:
     ) -> list[tuple[Detection, Trail | None]]:
         """Moves the trails on, and returns one detection for each object that reaches its threshold."""
         matches = self._match(candidates, moment.position_s, regions)
+        crops = [region for region in regions if region != WHOLE]
         taken: list[Detection] = []
         reported: list[tuple[Detection, Trail | None]] = []
         # Of two boxes on one object, the one on the better established trail stands.
@@ -43,15 +44,16 @@ class Tracker:
             match = matches.get(trail)
             if match and (found := self._follow(trail, candidates[match.candidate], match, moment, taken)):
                 taken.append(found)
+                trail.only_zoomed &= _shows(crops, found.box, LOOKED_AT_SHARE)
                 if candidates[match.candidate].strong:
                     reported.append((found, trail))
-            elif _shows(regions, trail.latest.box, LOOKED_AT_SHARE):
+            elif _shows(crops if crops and trail.only_zoomed else regions, trail.latest.box, LOOKED_AT_SHARE):
                 trail.miss(moment.position_s)
         matched = {match.candidate for match in matches.values()}
         for index, candidate in enumerate(candidates):
             if candidate.strong and index not in matched and not _repeats(candidate.detection, taken):
                 taken.append(candidate.detection)
-                reported.append((candidate.detection, self._start(candidate, moment)))
+                reported.append((candidate.detection, self._start(candidate, moment, crops)))
         return reported
 
     def remove_ended(self, tracking: TrackingConfig) -> list[Trail]:
@@ -103,10 +105,10 @@ class Tracker:
             self._flow.learn(trail.motion)
         return found
 
-    def _start(self, candidate: Candidate, moment: Moment) -> Trail | None:
+    def _start(self, candidate: Candidate, moment: Moment, crops: Sequence[Box]) -> Trail | None:
         if len(self.trails) >= MAX_TRACKS:
             return None
-        self.trails.append(Trail(candidate, moment))
+        self.trails.append(Trail(candidate, moment, _shows(crops, candidate.detection.box, LOOKED_AT_SHARE)))
         return self.trails[-1]
 
 

@@ -19,8 +19,9 @@ MAX_RELABELLED_S = 10.0  # nor the chair that comes into view behind them.
 
 
 class Trail:
-    def __init__(self, first: Candidate, moment: Moment) -> None:
+    def __init__(self, first: Candidate, moment: Moment, zoomed: bool) -> None:
         found = first.detection
+        self.only_zoomed = zoomed  # So far. Then the whole frame may be too coarse to show that it is gone.
         self.label = found.label  # Fixed once confirmed, so that the events pair up.
         self.number: int | None = None
         self.latest = Sighting(moment, found.box, found.score)

@@ -9,6 +9,7 @@ from edged.sources.stream import Packet, Stream
 from edged.sources.timeline import Timeline
 
 MAX_LAG_S = 3.0  # More than a backlog may hold up the stream.
+MAX_BURST = 5  # Packets. The last of them waits for the decoding of the others.
 _SKIPPING_SHARE = 0.25  # Of the time that a frame took: ample to read past those that came meanwhile.
 
 
@@ -41,6 +42,17 @@ def in_real_time(arrivals: Iterable[Arrival], interval_s: float, stop: threading
             zero = arrival.arrived - due_s + (interval_s if arrival.index else 0)
         stop.wait(zero + due_s - time.monotonic())
         yield replace(arrival, time=time.time(), arrived=time.monotonic())
+
+
+def in_bursts(arrivals: Iterable[Arrival], is_wanted: Callable[[float], bool]) -> Iterator[Arrival]:
+    """Holds packets back until a frame is wanted. Decoded together, in warm caches, they cost less."""
+    held: list[Arrival] = []
+    for arrival in arrivals:
+        held.append(arrival)
+        if len(held) == MAX_BURST or arrival.packet.is_keyframe or is_wanted(arrival.position_s):
+            yield from held
+            held.clear()
+    yield from held
 
 
 def keeping_up(arrivals: Iterable[Arrival], on_resume: Callable[[], None]) -> Iterator[Arrival]:

@@ -74,8 +74,8 @@ def _open(stream: Stream, effort: Effort, threaded: bool) -> VideoCodecContext:
         context.thread_count = min(_MAX_THREADS, os.cpu_count() or 1) if threaded else 1
         context.thread_type = ThreadType.AUTO
         context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
-        if effort is Effort.CHEAP:
-            context.options["skip_loop_filter"] = "nokey"
+        if effort is not Effort.FULL:
+            context.options |= {"skip_loop_filter": "all", "flags2": "+fast"}
     return context
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from edged.config.camera import CameraConfig
 from edged.core.frame import Effort, Frame
 from edged.core.meters import Rate
-from edged.sources.arrivals import Arrival, in_real_time, keeping_up, newest_only, place
+from edged.sources.arrivals import Arrival, in_bursts, in_real_time, keeping_up, newest_only, place
 from edged.sources.containers import open_device, open_file, open_network
 from edged.sources.decoder import ThriftyDecoder
 from edged.sources.picamera import open_picamera
@@ -46,7 +46,7 @@ class Reader:
         """Connects, and reads to the stream's end. While `is_behind`, frames that are not due come too."""
         self.timeline.restart()
         with ExitStack() as connection:
-            for frame in self._decode(self._log_in(connection)):
+            for frame in self._decode(self._log_in(connection), is_behind):
                 if frame.position_s <= self._last_given_s:
                     continue
                 if self.pace.is_due(frame.position_s):
@@ -86,9 +86,10 @@ class Reader:
         self.stop.wait(self._last_poll + interval_s - time.monotonic())
         self._last_poll = time.monotonic()
 
-    def _decode(self, stream: Stream) -> Iterator[Frame]:
+    def _decode(self, stream: Stream, is_behind: Callable[[], bool]) -> Iterator[Frame]:
         decoder, connected = ThriftyDecoder(stream, self._config.rotate), time.monotonic()
-        for arrival in self._worth_decoding(stream, decoder):
+        arrivals = self._worth_decoding(stream, decoder)
+        for arrival in in_bursts(arrivals, lambda position_s: self.pace.is_due(position_s) or is_behind()):
             if decoder.must_wake(self.effort):
                 yield from self._wake(decoder)
             frames = decoder.decode(arrival, self.effort)

@@ -8,7 +8,9 @@ from edged.config.camera import CameraConfig
 from edged.core.events import Track
 from edged.core.frame import Effort, Frame, Picture
 from edged.core.geometry import WHOLE, share_inside
+from edged.core.prediction import Detection, Prediction
 from edged.pipeline.gate import Gate
+from edged.scene.scene import Scene
 
 ROOM = cv2.resize(np.random.default_rng(0).integers(40, 160, (18, 32), np.uint8), (1920, 1080))
 CHROMA = np.full((540, 960), 128, np.uint8)
@@ -88,6 +90,24 @@ def test_many_small_tracks_cost_two_inferences_a_frame_and_each_has_its_turn():
     assert all(any(share_inside(box, crop) > 0.99 for crop in crops) for box in boxes)
 
 
+@pytest.mark.parametrize(("count", "speed"), [(1, 0.1), (3, 0), (3, 0.02), (4, 0.02)])
+def test_scattered_objects_that_only_a_crop_shows_each_come_and_go_once(count, speed):
+    config = CameraConfig(source="0")
+    gate, scene, events = Gate(config, "detect"), Scene("sky", config), []
+    starts = [(0.05, 0.05, speed), (0.9, 0.85, -speed), (0.05, 0.5, speed), (0.9, 0.3, -speed)][:count]
+    for index in range(80):
+        t = index / 5
+        boxes = [(x + v * t, y, x + v * t + 0.02, y + 0.05) for x, y, v in starts if 1 <= t < 8]
+        picture = Picture((with_things(*boxes), CHROMA, CHROMA))
+        frame = Frame(index, t, 0, 0, lambda picture=picture: picture)
+        if look := gate.consider(frame, scene.tracks, scene.undecided, (300, 300)):
+            gate.accept(look)
+            crops = [region for region in look.regions if region != WHOLE]
+            found = [Detection("bird", 0, 0.8, b) for c in crops for b in boxes if share_inside(b, c) > 0.9]
+            events += scene.update(Prediction("detect", tuple(found)), t, t, look.regions)[1]
+    assert [event.type for event in events] == ["appeared"] * count + ["left"] * count
+
+
 def test_someone_who_fidgets_can_wait_and_someone_who_goes_cannot():
     box = (0.4, 0.2, 0.6, 0.9)
     watch, tracks, standing = Watch(), [Track(1, "person", 0.8, box)], with_things(box)
@@ -98,11 +118,13 @@ def test_someone_who_fidgets_can_wait_and_someone_who_goes_cannot():
     assert watch.see(ROOM, tracks)
 
 
-@pytest.mark.parametrize(("eco", "idle"), [(False, Effort.CHEAP), (True, Effort.KEYFRAMES)])
-def test_a_change_in_a_rough_frame_wakes_the_source_first(eco, idle):
+@pytest.mark.parametrize(
+    ("eco", "idle", "look"), [(False, Effort.CHEAP, (WHOLE,)), (True, Effort.KEYFRAMES, ())]
+)
+def test_a_change_wakes_the_source_and_a_lone_keyframe_waits_for_the_frames_before_it(eco, idle, look):
     watch, visited = Watch(eco=eco), with_things((0.4, 0.2, 0.6, 0.9))
     for _ in range(20):
         watch.see(ROOM)
     assert watch.gate.effort is idle
-    assert (watch.see(visited, effort=idle), watch.gate.effort) == ((), Effort.FULL)
-    assert watch.see(visited) == (WHOLE,)
+    assert (watch.see(visited, effort=idle), watch.gate.effort) == (look, Effort.FULL)
+    assert bool(watch.see(visited)) == eco
