@@ -121,4 +121,4 @@ class Scene:
     def _is_undecided(self, trail: Trail) -> bool:
         if trail.trial:
             return trail.trial.is_urgent(self._config.tracking.confirm_s)
-        return trail.misses > 0 or self._stories[trail].undecided
+        return trail.is_fading or self._stories[trail].undecided

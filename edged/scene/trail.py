@@ -8,7 +8,7 @@ from edged.core.prediction import Detection
 from edged.scene.candidates import Candidate
 from edged.scene.flow import Flow
 from edged.scene.forecast import Forecast, Way, prior_odds, ways_aside, ways_off, ways_on
-from edged.scene.looks import GLANCE_S, LONG_GAP_S, Moment, Sighting, watched_s
+from edged.scene.looks import GLANCE_S, LONG_GAP_S, PATIENCE_S, Moment, Sighting, watched_s
 from edged.scene.motion import Axis, Motion
 from edged.scene.trial import Trial
 
@@ -32,6 +32,11 @@ class Trail:
         self._knows_velocity = False
         self._looked_s = moment.position_s
         self._coasted_s = self._missed_s = self._weak_s = self._relabelled_s = 0.0
+
+    @property
+    def is_fading(self) -> bool:
+        """Missed, or lately seen only weakly, as an object is on its way out."""
+        return self.misses > 0 or 0 < self._weak_s <= PATIENCE_S
 
     def confirm(self, number: int) -> None:
         self.number, self.trial = number, None
