@@ -13,7 +13,7 @@ from edged.pipeline.zoom import SMALL_AREA, Zoom, is_covered
 
 LOOK_AGAIN_S = 9.0  # At the whole frame, however still it is.
 IDLE_AFTER_S = 1.5  # Waking costs a second decode, so a short lull is not worth it.
-RECHECK_S = 0.45  # A track in doubt is looked for this often, even if the picture stays the same.
+RECHECK_S = 0.55  # A track in doubt is looked for this often, even if the picture stays the same.
 # A confirmed object that stays where it is can wait, the longer the less of its box has changed.
 FIDGET_WAITS_S = ((0.06, 3.0), (0.25, 1.0))  # Up to this share of the box, for this long.
 FIDGET_MARGIN = 0.15  # Of its box's sides.

@@ -47,12 +47,24 @@ def in_real_time(arrivals: Iterable[Arrival], interval_s: float, stop: threading
 def in_bursts(arrivals: Iterable[Arrival], is_wanted: Callable[[float], bool]) -> Iterator[Arrival]:
     """Holds packets back until a frame is wanted. Decoded together, in warm caches, they cost less."""
     held: list[Arrival] = []
+    newest_s, reordered = float("-inf"), False
     for arrival in arrivals:
+        reordered |= arrival.position_s < newest_s
+        newest_s = arrival.position_s
+        if held and not reordered and _starts_afresh(arrival, held):
+            held.clear()  # Nobody wants these frames, and no later one builds on them.
         held.append(arrival)
         if len(held) == MAX_BURST or arrival.packet.is_keyframe or is_wanted(arrival.position_s):
             yield from held
             held.clear()
     yield from held
+
+
+def _starts_afresh(arrival: Arrival, before: Iterable[Arrival]) -> bool:
+    """With intra refresh, what is marked as a keyframe is no larger than the rest, and does need them."""
+    return bool(arrival.packet.is_keyframe) and all(
+        arrival.packet.size > 3 * each.packet.size for each in before
+    )
 
 
 def keeping_up(arrivals: Iterable[Arrival], on_resume: Callable[[], None]) -> Iterator[Arrival]:

@@ -30,6 +30,7 @@ from edged.sources.stream import (
 )
 
 _PROBING = {"max_pixels": str(MAX_FRAME_PIXELS), "threads": "1"}
+_FILE = _PROBING | {"skip_frame": "all"}  # Its headers say enough, and decoding would delay the start.
 # A longer look at a live stream delays its first frame, and ends in a burst of stale ones.
 _LIVE = _PROBING | {"analyzeduration": "100000", "fpsprobesize": "0"}
 # Cameras sign their own certificates, so there is nothing to verify them against.
@@ -108,7 +109,7 @@ def _open_video(path: Path) -> InputContainer:
         if path.is_fifo():
             raise SourceError("is a pipe; name a video file")
         path.open("rb").close()
-        return av.open(f"file:{path}", options=_PROBING, metadata_errors="replace")
+        return av.open(f"file:{path}", options=_FILE, metadata_errors="replace")
     except av.FFmpegError:
         raise SourceError("is not a video, or is cut short") from None
     except OSError as error:

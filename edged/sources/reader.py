@@ -92,6 +92,8 @@ class Reader:
         for arrival in in_bursts(arrivals, lambda position_s: self.pace.is_due(position_s) or is_behind()):
             if decoder.must_wake(self.effort):
                 yield from self._wake(decoder)
+            if decoder.effort is Effort.CHEAP and arrival.packet.is_keyframe:
+                self.pace.align(arrival.position_s)  # Leaves the most frames unwanted before the next one.
             frames = decoder.decode(arrival, self.effort)
             if frames or decoder.effort is Effort.KEYFRAMES:
                 self.last_frame = time.monotonic()

@@ -79,5 +79,10 @@ class Pace:
         else:
             self._slot_s += 1 / self.fps
 
+    def align(self, position_s: float) -> None:
+        """Shifts the beat onto this position, without hastening it."""
+        if self.fps:
+            self._slot_s = position_s - self.is_due(position_s) / self.fps
+
     def restart(self) -> None:
         self._slot_s = None

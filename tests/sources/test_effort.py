@@ -126,3 +126,9 @@ def test_a_feed_lets_no_newer_frame_replace_a_backlog(tmp_path, monkeypatch):
         first = number_in(next_frame(feed, lambda frame: frame.backlog))
         assert first % 10 == 0
         assert [number_in(next_frame(feed)) for _ in range(9)] == list(range(first + 1, first + 10))
+
+
+def test_frames_thinned_to_a_low_rate_are_those_of_a_full_decode(clip):
+    frames, full = read(clip, Effort.FULL, fps=FPS / 4), list(read_video(clip))
+    assert [(number_in(frame), frame.index) for frame in frames] == [(n, n) for n in range(0, 70, 4)]
+    assert all(identical(frame, full) for frame in frames)
