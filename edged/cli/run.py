@@ -23,21 +23,11 @@ def command(config_path: Path) -> None:
     # Until the daemon takes them over, there is nothing to reload and nothing to tidy up.
     signal.signal(signal.SIGHUP, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-    from edged.inference.spare import start_spare
-
     keep_heap_flat()
-    spare = start_spare()
-    gc.disable()  # Importing makes no garbage, and what it makes need never be scanned.
-    from edged.daemon.daemon import Daemon
-    from edged.inference.workers import Workers
-
-    gc.freeze()
-    gc.enable()
     setup_logging()
     status = 0
     try:
-        with Workers(spare) as workers:
-            Daemon(config_path, workers).run()
+        _run(config_path)
     except EdgedError as error:
         click.echo(error, err=True)
         status = INVALID_CONFIG if isinstance(error, ConfigError) else 1
@@ -46,3 +36,21 @@ def command(config_path: Path) -> None:
         status = 1
     # A reader may still be waiting inside FFmpeg, which would crash as the interpreter is torn down.
     os._exit(status)
+
+
+def _run(config_path: Path) -> None:
+    """Imports in stages, so that the worker starts and loads its model meanwhile."""
+    gc.disable()  # Importing makes little garbage, and what it makes need never be scanned.
+    from edged.inference.spare import start_spare
+
+    spare = start_spare()
+    from edged.daemon.reloader import Reloader
+    from edged.inference.workers import Workers
+
+    with Workers(spare) as workers:
+        reloader = Reloader(config_path, workers)
+        from edged.daemon.daemon import Daemon
+
+        gc.freeze()
+        gc.enable()
+        Daemon(reloader).run()

@@ -14,6 +14,7 @@ from edged.core.frame import Frame
 from edged.core.payloads import Json
 from edged.core.prediction import Prediction
 from edged.core.report import Report
+from edged.daemon.memory import return_free_memory
 from edged.daemon.watcher import certificates, stamps
 from edged.imaging.draw import draw, encode_jpeg
 from edged.mqtt.commands import Command
@@ -76,8 +77,9 @@ class Broker:
         self, camera: str, frame: Frame, prediction: Prediction | None, config: CameraConfig
     ) -> None:
         self._snapshot_at[camera] = time.monotonic()
-        picture = draw(frame.picture, prediction, camera=config, state=self.state(camera))
-        self.publisher.snapshot(camera, encode_jpeg(picture))
+        jpeg = encode_jpeg(draw(frame.picture, prediction, camera=config, state=self.state(camera)))
+        self.publisher.snapshot(camera, jpeg)
+        return_free_memory()
 
     def state(self, camera: str) -> Json:
         entry = self._cameras.get(camera)

@@ -7,7 +7,6 @@ import signal
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from edged import __version__
 from edged.core.errors import ConfigError, EdgedError
@@ -24,7 +23,6 @@ from edged.daemon.reloader import Outcome, Reloader
 from edged.daemon.services import Services
 from edged.daemon.trial import TRIAL_S, BrokerTrial
 from edged.daemon.view import DaemonView
-from edged.inference.workers import Workers
 from edged.mqtt.commands import Command
 
 TICK_S = 0.5
@@ -39,12 +37,12 @@ class Daemon:
 
     _trial: BrokerTrial
 
-    def __init__(self, config_path: Path, workers: Workers) -> None:
-        self._path = config_path
+    def __init__(self, reloader: Reloader) -> None:
+        self._reloader, self._path = reloader, reloader.path
         # A kind that signal handlers may use. The limit on the rate of commands bounds it.
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._notifier, self._health, self._problem_log = Notifier(), Health(), ProblemLog()
-        self._reloader = Reloader(config_path, workers, self._queued(self._on_outcome))
+        reloader.wake = self._queued(lambda: None)
         self._view = DaemonView(self._health)
         self._services = Services(self._view)
         self._keeper = Keeper()
@@ -62,6 +60,8 @@ class Daemon:
         self._notifier.status("loading models")
         try:
             while not self._stopping:
+                if outcome := self._reloader.take_outcome():
+                    self._on_outcome(outcome)
                 self._reloader.advance(self._parts.candidate if self._parts else None)
                 if self._parts:
                     self._supervise(self._parts)
@@ -90,7 +90,6 @@ class Daemon:
         self._stopping = True
 
     def _on_outcome(self, outcome: Outcome) -> None:
-        self._reloader.done()
         error, candidate = outcome.error, outcome.candidate
         if self._parts is None:
             if candidate is None:

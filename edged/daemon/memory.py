@@ -6,7 +6,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def return_free_memory() -> None:
-    """Loading a config and its models leaves holes in the heap."""
+    """For after rare, large work, such as loading a model or drawing a snapshot."""
     if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         malloc_trim(0)
 

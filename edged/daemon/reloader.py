@@ -30,12 +30,17 @@ class Outcome:
 class Reloader:
     """Start-up is a reload from nothing. All but the loading itself happens on the daemon's thread."""
 
-    def __init__(self, path: Path, workers: Workers, on_outcome: Callable[[Outcome], None]) -> None:
-        self._path, self._workers, self._on_outcome = path, workers, on_outcome
+    def __init__(self, path: Path, workers: Workers) -> None:
+        """Begins to load at once."""
+        self.path = path
+        self.wake: Callable[[], None] = lambda: None  # Called when there is an outcome to take.
+        self._workers = workers
+        self._outcome: Outcome | None = None
         self._watcher = Watcher()
         self._wanted, self._loading = True, False
         self._callers: list[Verdict] = []
         self._named: list[Path] = []  # By the file as it was last read, whether that was accepted or not.
+        self.advance(None)
 
     def request(self, caller: Verdict | None = None) -> None:
         self._wanted = True
@@ -47,27 +52,30 @@ class Reloader:
     def advance(self, running: Candidate | None) -> None:
         if self._loading or not (self._wanted or self._watcher.saved()):
             return
-        self._watcher.watch([self._path, *self._named])
+        self._watcher.watch([self.path, *self._named])
         callers, self._callers, self._wanted, self._loading = self._callers, [], False, True
         threading.Thread(target=self._load, args=(running, callers), name="reload", daemon=True).start()
 
-    def done(self) -> None:
-        self._loading = False
+    def take_outcome(self) -> Outcome | None:
+        if outcome := self._outcome:
+            self._outcome, self._loading = None, False
+        return outcome
 
     def _load(self, running: Candidate | None, callers: list[Verdict]) -> None:
         try:
             outcome = Outcome(self._from_disk(running), None, callers)
         except Exception as error:
             if not isinstance(error, EdgedError):
-                log.exception("loading %s failed", self._path)
+                log.exception("loading %s failed", self.path)
             reason = (
-                str(error) if isinstance(error, EdgedError) else f"{self._path}: loading failed; see the log"
+                str(error) if isinstance(error, EdgedError) else f"{self.path}: loading failed; see the log"
             )
             outcome = Outcome(None if running else self._last_good(), reason, callers)
-        self._on_outcome(outcome)
+        self._outcome = outcome
+        self.wake()
 
     def _from_disk(self, running: Candidate | None) -> Candidate:
-        file = load_config(self._path)
+        file = load_config(self.path)
         self._named = named_files(file.config)
         self._watcher.watch_too(self._named)
         if running and file.config.state_dir != running.config.state_dir:
@@ -76,7 +84,7 @@ class Reloader:
 
     def _last_good(self) -> Candidate | None:
         try:
-            saved = last_good.load(self._path)
+            saved = last_good.load(self.path)
             return prepare(saved[0], self._workers) if saved else None
         except ConfigError as error:
             log.error("the last good config cannot run either: %s", error)
