@@ -12,13 +12,14 @@ from edged.core.events import Track
 from edged.core.frame import Picture, Pixels
 from edged.core.geometry import Box, Point
 from edged.core.payloads import Json
-from edged.core.prediction import Keypoint, Prediction
+from edged.core.prediction import Keypoint, Prediction, Segment
 from edged.imaging.canvas import BLACK, WHITE, Canvas, Colour
 from edged.imaging.fit import to_rgb
 
 MIN_SIDE = 320  # A smaller picture is enlarged, to give its labels room.
 MIN_KEYPOINT_SCORE = 0.2
 MAX_LEGEND = 8
+MIN_HUE_GAP = 40  # Degrees between the colours of a mask.
 ZONE: Colour = (80, 200, 255)
 LINE: Colour = (255, 255, 255)
 
@@ -64,8 +65,16 @@ def encode_jpeg(rgb: Pixels, quality: int = 80) -> bytes:
 
 def colour_of(label: str) -> Colour:
     """The same in every run, on every device and with every model."""
+    return _colour(*_hue_and_saturation(label))
+
+
+def _hue_and_saturation(label: str) -> tuple[int, float]:
     code = zlib.crc32(label.encode(errors="replace"))
-    red, green, blue = colorsys.hsv_to_rgb(code % 360 / 360, 0.5 + code // 360 % 3 * 0.12, 255)
+    return code % 360, 0.5 + code // 360 % 3 * 0.12
+
+
+def _colour(hue: int, saturation: float) -> Colour:
+    red, green, blue = colorsys.hsv_to_rgb(hue / 360, saturation, 255)
     return round(red), round(green), round(blue)
 
 
@@ -109,23 +118,38 @@ def _overlay(canvas: Canvas, mask: Pixels, prediction: Prediction) -> None:
     if not under.size:
         return
     palette = np.zeros((256, 3), np.uint8)
-    for segment in prediction.segments:
-        palette[segment.class_id % 256] = _segment_colour(segment.label, segment.class_id)
+    for class_id, colour in _segment_colours(prediction.segments).items():
+        palette[class_id % 256] = colour
     colours = cv2.resize(palette[mask], under.shape[1::-1])
     under[:] = cv2.addWeighted(under, 0.55, colours, 0.45, 0)
 
 
-def _segment_colour(label: str, class_id: int) -> Colour:
-    is_background = label.strip("_").lower() == "background" or (class_id, label) == (0, "0")
-    return BLACK if is_background else colour_of(label)
+def _segment_colours(segments: Sequence[Segment]) -> dict[int, Colour]:
+    """Only colour tells a mask's classes apart, so of two in the legend that look alike, one gives way."""
+    colours = {each.class_id: colour_of(each.label) for each in segments}
+    taken: list[int] = []
+    for segment in sorted(segments[:MAX_LEGEND], key=lambda each: each.class_id):
+        if segment.label.strip("_").lower() == "background" or (segment.class_id, segment.label) == (0, "0"):
+            colours[segment.class_id] = BLACK
+            continue
+        hue, saturation = _hue_and_saturation(segment.label)
+        if _hue_gap(hue, taken) < MIN_HUE_GAP:
+            hue = max(range(0, 360, 10), key=lambda other: _hue_gap(other, taken))
+        taken.append(hue)
+        colours[segment.class_id] = _colour(hue, saturation)
+    return colours
+
+
+def _hue_gap(hue: int, others: Sequence[int]) -> int:
+    return min((abs((hue - other + 180) % 360 - 180) for other in others), default=180)
 
 
 def _legend(canvas: Canvas, prediction: Prediction) -> None:
     for rank, entry in enumerate(prediction.classes[:MAX_LEGEND]):
         canvas.tag(f"{entry.score:.0%} {entry.label}", (0, 0), BLACK if rank else colour_of(entry.label))
+    colours = _segment_colours(prediction.segments)
     for segment in prediction.segments[:MAX_LEGEND]:
-        colour = _segment_colour(segment.label, segment.class_id)
-        canvas.tag(f"{segment.share:.0%} {segment.label}", (0, 0), colour)
+        canvas.tag(f"{segment.share:.0%} {segment.label}", (0, 0), colours[segment.class_id])
 
 
 def _outline_areas(canvas: Canvas, camera: CameraConfig) -> None:

@@ -2,6 +2,7 @@ import io
 import os
 import subprocess
 import sys
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -187,3 +188,13 @@ def test_a_jpeg_keeps_red_red():
     with Image.open(io.BytesIO(jpeg)) as opened:
         assert (opened.format, opened.size) == ("JPEG", (24, 16))
         assert opened.getpixel((8, 8)) == pytest.approx((220, 30, 30), abs=4)
+
+
+@pytest.mark.parametrize("labels", [("person", "horse"), ("cat", "dog", "sofa", "chair", "person")])
+def test_the_classes_of_a_mask_differ_clearly_in_colour(labels):
+    mask = np.arange(1, len(labels) + 1, dtype=np.uint8)[None].repeat(50, axis=1)
+    segments = tuple(Segment(label, number, 1 / len(labels)) for number, label in enumerate(labels, 1))
+    row = draw(gray(), Prediction("segment", segments=segments, mask=mask))[-1].astype(int)
+    colours = row[len(row) // len(labels) // 2 :: len(row) // len(labels)]
+    for one, other in combinations(colours, 2):
+        assert np.abs(one - other).max() > 30
