@@ -23,6 +23,7 @@ class TensorInfo:
     scale: float = 0.0  # 0 when not quantized.
     zero_point: int = 0
     dynamic_axes: tuple[int, ...] = ()
+    magnitude: float | None = None  # A constant's root mean square, where the first operators use it.
     metadata_name: str | None = None
     mean: tuple[float, ...] | None = None  # Normalization from the metadata.
     std: tuple[float, ...] | None = None

@@ -10,7 +10,7 @@ from edged.core.quantization import dequantize
 from edged.decoders.decoder import Context, Decoder, Evidence, Misfit
 from edged.decoders.graph import UNIT_RANGE, activation
 from edged.decoders.label_order import Classes, align
-from edged.decoders.normalization import IMAGENET, SIGNED, UNIT
+from edged.decoders.normalization import IMAGENET, UNIT, usual_for_backbone
 
 TOP_CLASSES = 5
 
@@ -36,7 +36,7 @@ class Classifier(Decoder):
         if self._count == 1 and evidence.labels and (named := align(evidence.labels, Classes((1,)))).fits:
             self.own_labels = (f"not {named.names[0]}", named.names[0])
         if picture := evidence.picture:  # Channels first is PyTorch's habit, and so is ImageNet's scaling.
-            by_layout = IMAGENET if "CHW" in picture.layout else SIGNED
+            by_layout = IMAGENET if "CHW" in picture.layout else usual_for_backbone(evidence.info)
             self.usual_scaling = UNIT if picture.channels == "gray" else by_layout
         self._weigh(evidence)
 

@@ -1,10 +1,17 @@
 """What a model's graph tells about its tensors."""
 
+from math import prod
+
 from edged.core.model import EDGETPU_OP, ModelInfo, Operator, TensorInfo
 from edged.core.quantization import is_quantized, real_range
 
 # These move or recode values without changing what they mean.
 _NEUTRAL = {"QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "CAST"}
+# These choose or arrange pixels, and leave their range as it is.
+_ARRANGING = {
+    *("PAD", "PADV2", "MIRROR_PAD", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SPACE_TO_DEPTH"),
+    *("STRIDED_SLICE", "SLICE", "REVERSE_V2", "GATHER", "UNPACK", "PACK", "CONCATENATION"),
+}
 
 UNIT_RANGE = "a softmax or sigmoid"
 
@@ -14,10 +21,17 @@ def origin(info: ModelInfo, tensor: TensorInfo) -> tuple[Operator | None, int]:
     index = tensor.index
     for operator in reversed(info.operators):
         if index in operator.outputs:
-            if operator.name not in _NEUTRAL or not operator.inputs:
+            if not operator.inputs or not (operator.name in _NEUTRAL or _only_adds_axes(info, operator)):
                 return operator, index
             index = operator.inputs[0]
     return None, index
+
+
+def _only_adds_axes(info: ModelInfo, operator: Operator) -> bool:
+    """The converter writes `x[..., None]` as a slice."""
+    if operator.name != "STRIDED_SLICE":
+        return False
+    return prod(input_shapes(info, operator)[0]) == prod(info.tensors[operator.outputs[0]].shape)
 
 
 def activation(info: ModelInfo, tensor: TensorInfo) -> str:
@@ -34,14 +48,15 @@ def activation(info: ModelInfo, tensor: TensorInfo) -> str:
 
 def first_steps(info: ModelInfo, tensor: TensorInfo) -> tuple[TensorInfo, Operator | None]:
     """An input as it is once any QUANTIZE has recoded it, and the first operator that computes with it."""
-    index = tensor.index
+    pixels = {tensor.index}
     for operator in info.operators:
-        if index in operator.inputs:
-            if operator.name not in _NEUTRAL or not operator.outputs:
-                return tensor, operator
-            index = operator.outputs[0]
-            if operator.name == "QUANTIZE" and not is_quantized(tensor):
-                tensor = tensor_at(info, index) or tensor
+        if operator.name == "SHAPE" or pixels.isdisjoint(operator.inputs):
+            continue
+        if operator.name not in _NEUTRAL | _ARRANGING or not operator.outputs:
+            return tensor, operator
+        pixels.update(operator.outputs)
+        if operator.name == "QUANTIZE" and not is_quantized(tensor):
+            tensor = tensor_at(info, operator.outputs[0]) or tensor
     return tensor, None
 
 
@@ -54,4 +69,11 @@ def input_shapes(info: ModelInfo, operator: Operator) -> list[tuple[int, ...]]:
 
 
 def upsamples(info: ModelInfo) -> bool:
-    return any(operator.name.startswith(("RESIZE_", "TRANSPOSE_CONV")) for operator in info.operators)
+    """Keras 3 writes UpSampling2D as TILE."""
+    return any(each.name.startswith(("RESIZE_", "TRANSPOSE_CONV", "TILE")) for each in info.operators)
+
+
+def is_u_net(info: ModelInfo) -> bool:
+    """Whether it enlarges feature maps and joins them to earlier ones."""
+    joined = (input_shapes(info, each) for each in info.operators if each.name == "CONCATENATION")
+    return upsamples(info) and any(len(shape) == 4 for shapes in joined for shape in shapes)

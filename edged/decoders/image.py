@@ -6,8 +6,9 @@ from edged.core.model import Tensor, Tensors
 from edged.core.prediction import Prediction
 from edged.core.quantization import dequantize, is_quantized, real_range
 from edged.decoders.decoder import Context, Decoder, Evidence, Misfit
-from edged.decoders.graph import UNIT_RANGE, activation
+from edged.decoders.graph import UNIT_RANGE, activation, is_u_net
 from edged.decoders.grid import find_grid
+from edged.decoders.normalization import SIGNED
 
 _NEEDED = "one output of [1, height, width, 3] or [1, height, width, 1]"
 
@@ -29,9 +30,13 @@ class Image(Decoder):
             self._range = _usual_range(*real_range(grid.tensor))
         elif "int" in grid.tensor.dtype:
             self._range = (0, 255)
+        if last == "TANH":  # As pix2pix and CycleGAN, which take the range that they give.
+            self.usual_scaling = SIGNED
         self.reason = "its output is shaped as a picture"
         if grid.stride > 1 or last == "SOFTMAX" or (grid.channels == 1 and grid.stride == 1):
             self.doubt = "it may as well hold a depth, a mask or features"
+        elif grid.stride == 1 and last in ("CONV_2D", "TRANSPOSE_CONV") and is_u_net(evidence.info):
+            self.doubt = "a U-Net with no activation may as well give the logits of three classes"
 
     def decode(self, outputs: Tensors, context: Context) -> Prediction:
         values = np.nan_to_num(

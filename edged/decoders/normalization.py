@@ -1,13 +1,14 @@
 """Which numbers a model wants for its pixels."""
 
 from dataclasses import dataclass
+from math import prod, sqrt
 
 import numpy as np
 
-from edged.core.model import ModelInfo, TensorInfo
+from edged.core.model import ModelInfo, Operator, TensorInfo
 from edged.core.picture_input import PictureInput, Scaling
 from edged.core.quantization import is_quantized, real_range
-from edged.decoders.graph import first_steps
+from edged.decoders.graph import first_steps, tensor_at
 
 PIXELS = Scaling((0.0,), (1.0,))
 UNIT = Scaling((0.0,), (255.0,))
@@ -15,6 +16,10 @@ SIGNED = Scaling((127.5,), (127.5,))
 IMAGENET = Scaling((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
 
 _NAMES = {PIXELS: "0..255", UNIT: "0..1", SIGNED: "-1..1", IMAGENET: "ImageNet's mean and std"}
+
+# The length of a first layer's filters is 0.2 to 20 for inputs of about 1, and 255 times less for pixels.
+_GAIN_FOR_PIXELS = 0.08
+_FEWEST_STOCK_LAYERS = 30  # Convolutions. ResNet50 and Inception have more.
 
 
 @dataclass(frozen=True)
@@ -38,9 +43,33 @@ def choose_scaling(info: ModelInfo, picture: PictureInput, usual: Scaling) -> Ch
         return Choice(PIXELS, f"the input is plain {tensor.dtype}")
     if is_quantized(quantized):
         return _from_calibration(quantized, gray, usual)
-    if first and first.name in ("MUL", "DIV") and usual != UNIT:
-        return Choice(PIXELS, "the graph starts by scaling its input, so it is given 0..255", guessed=True)
+    if first and (suited := _from_first_step(info, first)):
+        return Choice(suited, f"the graph's first step suits {_NAMES[suited]}, so it is given that", True)
     return Choice(usual, f"the input is float with no metadata, so it is given {_NAMES[usual]}", guessed=True)
+
+
+def usual_for_backbone(info: ModelInfo) -> Scaling:
+    """MobileNet and the other stock networks take -1..1. Those who build their own divide by 255."""
+    names = [operator.name for operator in info.operators]
+    own = 0 < names.count("CONV_2D") < _FEWEST_STOCK_LAYERS and "DEPTHWISE_CONV_2D" not in names
+    return UNIT if own else SIGNED
+
+
+def _from_first_step(info: ModelInfo, first: Operator) -> Scaling | None:
+    """A Rescaling layer is a step of its own, or the converter has folded it into the first weights."""
+    operands = (tensor_at(info, index) for index in first.inputs[:2])
+    constant = next((each for each in operands if each and each.magnitude), None)
+    if constant is None or not (size := constant.magnitude):
+        return None
+    match first.name:
+        case "CONV_2D" | "FULLY_CONNECTED":
+            return PIXELS if size * sqrt(prod(constant.shape[1:])) < _GAIN_FOR_PIXELS else None
+        case "MUL" | "DIV":
+            gain = size if first.name == "MUL" else 1 / size
+            return PIXELS if gain < _GAIN_FOR_PIXELS else UNIT if gain > 1.5 else None
+        case "ADD" | "SUB":  # Of the mean pixel.
+            return PIXELS if size > 16 else UNIT if 0.1 < size < 0.7 else None
+    return None
 
 
 def _from_metadata(tensor: TensorInfo, gray: bool) -> Scaling | None:

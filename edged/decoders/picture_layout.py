@@ -15,6 +15,8 @@ def find_picture_input(info: ModelInfo, bgr: bool) -> PictureInput | None:
         return None
     tensor = info.inputs[0]
     # A series of a few sensors' readings has three axes too.
+    if len(tensor.shape) == 3 and tensor.shape[0] == 1 and tensor.shape[1] > 4 * tensor.shape[2]:
+        return None
     least_side = 2 if len(tensor.shape) == 4 else 8
     for layout in _LAYOUTS.get(len(tensor.shape), ()):
         axes = dict(zip(layout, tensor.shape, strict=True))

@@ -6,22 +6,25 @@ from edged.core.model import Tensor, Tensors
 from edged.core.prediction import Prediction, Segment
 from edged.core.quantization import is_quantized, stored_threshold
 from edged.decoders.decoder import Context, Decoder, Evidence
-from edged.decoders.graph import UNIT_RANGE, activation, input_shapes, origin, upsamples
+from edged.decoders.graph import UNIT_RANGE, activation, input_shapes, is_u_net, origin, upsamples
 from edged.decoders.grid import find_grid
 from edged.decoders.label_file import MAX_LABELS
 from edged.decoders.label_order import Classes
-from edged.decoders.normalization import SIGNED
+from edged.decoders.normalization import usual_for_backbone
+
+_THRESHOLDS = ("GREATER", "GREATER_EQUAL")
+_ONE_NUMBER = "one number for each pixel may as well be a depth or a gray picture"
 
 
 class Segmentation(Decoder):
     name = "segment"
     task = "segment"
-    usual_scaling = SIGNED
 
     def __init__(self, evidence: Evidence) -> None:
         self._grid = grid = find_grid(
             evidence, "one output of [1, height, width] or [1, height, width, classes]"
         )
+        self.usual_scaling = usual_for_backbone(evidence.info)
         last = activation(evidence.info, grid.tensor)
         whole_numbers = "int" in grid.tensor.dtype and not is_quantized(grid.tensor)
         self._numbered = grid.channels == 1 and (whole_numbers or last == "ARG_MAX")
@@ -29,10 +32,7 @@ class Segmentation(Decoder):
         if self._numbered:
             self._weigh_class_numbers(evidence, last)
         elif grid.channels == 1:
-            self.reason = "its output is one score for each pixel"
-            self.classes = Classes((2,), background=True)
-            if last not in ("LOGISTIC", UNIT_RANGE) or not evidence.labels_fit(self.classes):
-                self.doubt = "one number for each pixel may as well be a depth or a gray picture"
+            self._weigh_one_score(evidence, last)
         else:
             self._weigh_scores(evidence, last)
 
@@ -44,7 +44,19 @@ class Segmentation(Decoder):
                 counts = [count for count in shape[1:] if count not in self._grid.tensor.shape[1:]]
                 self.classes = Classes(tuple(counts), background=True)
         elif self._grid.tensor.dtype in ("uint8", "uint16") and evidence.labels is None:
-            self.doubt = "one number for each pixel may as well be a depth or a gray picture"
+            self.doubt = _ONE_NUMBER
+
+    def _weigh_one_score(self, evidence: Evidence, last: str) -> None:
+        self.reason = "its output is one score for each pixel"
+        self.classes = Classes((2,), background=True)
+        sigmoid = last in ("LOGISTIC", UNIT_RANGE)
+        if last in _THRESHOLDS or (sigmoid and evidence.labels_fit(self.classes)):
+            return
+        # From gray to gray, a U-Net is as likely to be removing noise.
+        if sigmoid and is_u_net(evidence.info) and evidence.needed_picture().channels != "gray":
+            self.guess = "the U-Net's sigmoid is taken for a mask, not a depth"
+        else:
+            self.doubt = _ONE_NUMBER
 
     def _weigh_scores(self, evidence: Evidence, last: str) -> None:
         grid = self._grid

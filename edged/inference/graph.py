@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from edged.core.model import ModelInfo, Operator, TensorInfo
+from edged.inference.constants import with_magnitudes
 from edged.inference.flatbuffer import Damaged, Flatbuffer, Table, TooComplex
 from edged.inference.metadata import with_metadata
 from edged.inference.schema import BUILTIN_OPS, BUNDLED_CUSTOM_OPS, TENSOR_TYPES
@@ -27,7 +28,8 @@ def read_graph(buffer: Flatbuffer, path: Path, sha256: str) -> ModelInfo:
     model = buffer.root()
     codes = [_op_code(table) for table in model.tables(1)]
     subgraphs = model.tables(2)
-    payloads = [table.payload(0, 1) for table in model.tables(4)]
+    data, payloads = memoryview(buffer.data), (table.payload(0, 1) for table in model.tables(4))
+    contents = [data[start : start + size] for start, size in payloads]
     main = _pick(subgraphs, 0, "subgraph")
     tensor_tables = main.tables(0)
     tensors = tuple(_tensor(table, index) for index, table in enumerate(tensor_tables))
@@ -41,8 +43,8 @@ def read_graph(buffer: Flatbuffer, path: Path, sha256: str) -> ModelInfo:
         raise Damaged("it has no outputs")
     for entry in model.tables(6):
         if entry.text(0) == "TFLITE_METADATA":
-            start, size = _pick(payloads, entry.number(1, "I"), "buffer")
-            inputs, outputs = with_metadata(buffer.data[start : start + size], inputs, outputs)
+            metadata = bytes(_pick(contents, entry.number(1, "I"), "buffer"))
+            inputs, outputs = with_metadata(metadata, inputs, outputs)
             break
 
     custom = {code.name for code in codes if code.custom} - BUNDLED_CUSTOM_OPS
@@ -53,7 +55,7 @@ def read_graph(buffer: Flatbuffer, path: Path, sha256: str) -> ModelInfo:
         inputs=inputs,
         outputs=outputs,
         operators=tuple(operators[0]),
-        tensors=tensors,
+        tensors=with_magnitudes(tensors, tensor_tables, operators[0], contents),
         custom_ops=tuple(sorted(custom & used)),
         signature=signature.text(2) if signature else None,
         stateful=any(table.number(5, "B") for table in tensor_tables) or assigns_variables(operators[0]),

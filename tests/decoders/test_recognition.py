@@ -137,9 +137,14 @@ def test_huge_input_is_refused(path):
         recipe_of(outline_model(path, square(50_000), [(1, 2)]))
 
 
-def classifier(path, shape, dtype="float32", quantization=None, first="CONV_2D"):
+def classifier(
+    path,
+    shape,
+    dtype="float32",
+    quantization=None,
+):
     graph = Graph()
-    features = graph.apply(first, [graph.input(shape, dtype, quantization)], (1, 2))
+    features = graph.apply("DEPTHWISE_CONV_2D", [graph.input(shape, dtype, quantization)], (1, 2))
     return graph.save(path, [graph.apply("SOFTMAX", [features], (1, 2))])
 
 
@@ -189,8 +194,8 @@ def test_settings_override_the_guess(path):
     assert "set `normalize`" in recipe_of(path).guesses[0]
 
 
-def test_model_that_scales_its_own_input_is_given_plain_pixels(path):
-    assert filled(classifier(path, square(8), first="MUL"), (0, 100, 255))[0, 0, 0].tolist() == [0, 100, 255]
+def test_long_series_of_readings_is_no_picture(path):
+    assert recipe_of(classifier(path, (1, 128, 9))).picture is None
 
 
 def test_teachable_machine_gets_a_centre_crop_from_minus_one_to_one():
