@@ -14,6 +14,7 @@ from edged.core.prediction import Detection, Prediction, Task
 from edged.decoders.label_file import LabelList
 from edged.decoders.label_order import Classes, align
 from edged.decoders.normalization import UNIT
+from edged.decoders.picture_layout import NUMBER_TYPES
 
 MAX_DETECTIONS = 100
 
@@ -32,7 +33,7 @@ class Evidence:
     export: dict[str, object]  # What Ultralytics notes in its exports; else empty.
 
     def only_output(self, needed: str) -> TensorInfo:
-        if len(self.info.outputs) != 1 or np.dtype(self.info.outputs[0].dtype).kind not in "fiu":
+        if len(self.info.outputs) != 1 or not self.info.outputs[0].dtype.startswith(NUMBER_TYPES):
             raise Misfit(needed)
         return self.info.outputs[0]
 

@@ -6,12 +6,13 @@ from edged.core.picture_input import Layout, PictureInput
 
 MAX_INPUT_SIDE = 4096
 DYNAMIC_SIDE = 256  # For a model that takes any size. Networks halve five times, so a multiple of 32.
+NUMBER_TYPES = ("float", "int8", "int16", "int32", "int64", "uint")  # How their names start.
 
 _LAYOUTS: dict[int, tuple[Layout, ...]] = {4: ("NHWC", "NCHW"), 3: ("HWC", "NHW", "CHW")}
 
 
 def find_picture_input(info: ModelInfo, bgr: bool) -> PictureInput | None:
-    if len(info.inputs) != 1 or not info.inputs[0].dtype.startswith(("float", "int", "uint")):
+    if len(info.inputs) != 1 or not info.inputs[0].dtype.startswith(NUMBER_TYPES):
         return None
     tensor = info.inputs[0]
     # A series of a few sensors' readings has three axes too.

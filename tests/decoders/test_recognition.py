@@ -132,6 +132,11 @@ def test_real_models_of_no_family_are_raw():
         assert recipe_of(needs.shared(f"data/models/{name}.tflite")).decoder == "raw"
 
 
+@pytest.mark.parametrize("dtype", ["int4", "bfloat16", "resource", "variant"])
+def test_output_of_a_type_that_numpy_lacks_is_raw(path, dtype):
+    assert recipe_of(outline_model(path, square(96), [(1, 7)], "SOFTMAX", dtype)).decoder == "raw"
+
+
 def test_huge_input_is_refused(path):
     with pytest.raises(ModelError, match="limit of 4096"):
         recipe_of(outline_model(path, square(50_000), [(1, 2)]))
