@@ -96,6 +96,6 @@ def _messages(config: MqttConfig, filters: Sequence[str]) -> Iterator[Heard | No
     for item in listen(config, filters):
         note = str(item) if isinstance(item, BrokerError) else f"watching {address(config)}; Ctrl-C ends"
         if note != said:
-            click.echo(said := note, err=True)
+            print(said := note, file=sys.stderr)  # click.echo would write across the fleet's live table.
         if not isinstance(item, BrokerError):
             yield item

@@ -42,7 +42,8 @@ class Fleet:
         online = [row for row in self._rows.values() if row["status"] == "online"]
         degraded = sum(row["health"] == "degraded" for row in online)
         offline = sum(row["status"] == "offline" for row in self._rows.values())
-        return f"{len(self._rows)} devices: {len(online)} online ({degraded} degraded), {offline} offline"
+        devices = "1 device" if len(self._rows) == 1 else f"{len(self._rows)} devices"
+        return f"{devices}: {len(online)} online ({degraded} degraded), {offline} offline"
 
 
 def table(rows: Iterable[Json]) -> list[str]:

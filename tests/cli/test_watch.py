@@ -1,10 +1,13 @@
 import json
+import os
 import signal
+import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
+from edged.cli.watch_fleet import Fleet
 from edged.cli.watch_text import describe
 from edged.mqtt.listener import Heard
 from tests.mqtt.device import Device, crossing, make_config, report
@@ -87,6 +90,38 @@ def test_a_fleet_of_1000_is_shown_and_those_that_go_offline_are_marked(tmp_path,
                 {row["device"] for row in objects(lines) if row["status"] == "offline"} == {"porch", "d500"}
             )
         )
+
+
+def test_in_a_terminal_a_lost_broker_is_said_above_the_fleets_table(tmp_path, broker):
+    make_config(tmp_path, broker.port)
+    screen, terminal = os.openpty()
+    os.set_blocking(screen, False)
+    shown = bytearray()
+
+    def shows(words):
+        with suppress(BlockingIOError):
+            shown.extend(os.read(screen, 65536))
+        return words in shown
+
+    command = [sys.executable, "-m", "edged", "watch", "--fleet", "-c", tmp_path / "porch.yaml"]
+    process = subprocess.Popen(command, stdout=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"})
+    try:
+        wait_for(lambda: shows(b"PROBLEMS"))
+        broker.kill()
+        wait_for(lambda: shows(b"lost the broker"))
+    finally:
+        process.kill()
+        process.wait()
+        os.close(screen)
+        os.close(terminal)
+    erase_line = b"\x1b[2K"
+    assert erase_line + b"lost the broker" in shown
+
+
+def test_one_device_is_counted_in_the_singular():
+    fleet = Fleet()
+    fleet.hear(Heard("edged/porch/status", "online", True))
+    assert fleet.summary() == "1 device: 1 online (0 degraded), 0 offline"
 
 
 @pytest.mark.parametrize("kind", ["result", "event", "health"])
