@@ -1,5 +1,6 @@
 from tests.support import needs
 from tests.support.commands import run, run_json
+from tests.support.models import outline_model
 
 MADE = needs.ROOT / "tests/data/made"
 
@@ -15,6 +16,12 @@ def test_it_gives_the_task_the_tensors_and_the_count_of_labels():
 def test_a_guess_names_the_key_that_settles_it():
     assert "`normalize`" in run("inspect", MADE / "gray_rank4.tflite").stdout.partition("Guessed:")[2]
     assert run_json("inspect", MADE / "gray_rank4.tflite", "--normalize", "0,255")[0]["guesses"] == []
+
+
+def test_it_explains_the_shape_of_a_yolo_output(tmp_path):
+    outline_model(path := tmp_path / "best.tflite", (1, 640, 640, 3), [(1, 25200, 7)])
+    why = run("inspect", path).stdout.partition("Why:")[2]
+    assert all(words in why for words in ("[1, 25200, 7]", "YOLOv5", "objectness", "2 class scores"))
 
 
 def test_a_model_that_cannot_run_here_is_described_with_its_needs():

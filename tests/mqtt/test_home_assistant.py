@@ -63,6 +63,17 @@ def test_home_assistant_accepts_the_payload_and_reads_real_messages_rightly(brok
     assert parse_command(parts["door detection"]["payload_on"].encode()) == Command(None, "resume", "door")
 
 
+def test_a_cameras_entities_are_unavailable_when_it_or_the_device_is_away(broker, start):
+    device = start(broker.port, home_assistant=True, cameras={"door": DOOR | {"objects": ["person"]}})
+    device.wait_idle()
+    parts = {part["name"]: part for part in retained(broker)[TOPIC]["components"].values()}
+    needed = {name: {each["topic"] for each in part["availability"]} for name, part in parts.items()}
+    for name in ("door person occupancy", "door table zone occupancy", "door exit right"):
+        assert needed[name] == {"edged/porch/status", "edged/porch/camera/door/status"}
+        assert parts[name]["availability_mode"] == "all"
+    assert needed["door detection"] == needed["Problem"] == {"edged/porch/status"}
+
+
 def test_a_classifier_is_described_and_again_when_home_assistant_restarts(broker, start):
     heard = broker.subscribe(TOPIC)
     start(broker.port, home_assistant=True, commands=False, task="classify").wait_idle()

@@ -5,6 +5,7 @@ import yaml
 
 from tests.support import needs
 from tests.support.daemon import conveyor_config
+from tests.support.process import free_port
 from tests.support.waiting import wait_for
 from tests.web.client import serving
 
@@ -47,6 +48,17 @@ def test_a_lost_camera_shows_in_healthz_metrics_and_snapshot(tmp_path, quiet_bro
         assert "did you mean belt" in daemon.http.ask("/cameras/blet/snapshot.jpg").json["error"]
         assert daemon.http.metric("edged_camera_state", state="offline") == 1
         assert daemon.http.metric("edged_problem", part="cameras.belt") == 1
+
+
+def test_no_page_shows_the_password_of_a_camera_that_fails(tmp_path, quiet_broker, clip):
+    source = f"rtsp://admin:hunter2x@127.0.0.1:{free_port()}/stream?password=hunter2x"
+    with serving(tmp_path, conveyor_config(quiet_broker, clip.path)) as daemon:
+        daemon.config["cameras"]["belt"]["source"] = source
+        daemon.write(daemon.config)
+        assert daemon.reload() is None
+        wait_for(lambda: b"connection refused" in daemon.http.ask("/page/status").body)
+        for path in ("/", "/page/status", "/healthz", "/metrics", "/cameras/belt/snapshot.jpg"):
+            assert b"hunter2x" not in daemon.http.ask(path).body, path
 
 
 def test_the_rules_alert_on_an_offline_camera_and_not_on_a_paused_one(tmp_path):
