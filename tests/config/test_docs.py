@@ -47,11 +47,3 @@ def test_the_manual_lists_every_key_with_its_default():
                 assert not kind.model_fields[key].default, key
             elif default == "required":
                 assert kind.model_fields[key].is_required(), key
-
-
-def test_the_manuals_examples_load(monkeypatch):
-    monkeypatch.setenv("DOOR_PASSWORD", "secret")
-    examples = re.findall(r"(?s)```yaml\n(.*?)```", MANUAL + (ROOT / "docs/cameras.md").read_text())
-    assert len(examples) >= 3
-    for example in examples:
-        assert load(example if "models:" in example else "models: {a: {path: a}}\n" + example).cameras

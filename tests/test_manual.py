@@ -1,0 +1,62 @@
+"""The README and docs/, as a reader follows them."""
+
+import re
+
+import pytest
+import yaml
+
+from edged.config.schema import Config
+from tests.config.files import load
+from tests.support.needs import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text())
+
+
+def links(page):
+    """The file and the anchor of each relative link."""
+    for target in re.findall(r"\]\(([^):]+)\)", prose(page)):
+        path, _, anchor = target.partition("#")
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def examples(page):
+    return re.findall(r"(?s)```yaml\n(.*?)```", page.read_text())
+
+
+@each_page
+def test_links_and_anchors_resolve(page):
+    for path, anchor in links(page):
+        assert path.exists()
+        assert not anchor or anchor in anchors(path)
+
+
+def test_the_readme_leads_to_every_page():
+    assert set(PAGES[1:]) <= {path for path, _ in links(PAGES[0])}
+
+
+def test_the_readmes_config_is_accepted():
+    (example,) = examples(PAGES[0])
+    assert load(example).cameras["door"].lines
+
+
+def test_the_configs_of_every_page_are_accepted(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOOR_PASSWORD", "secret")
+    monkeypatch.setenv("EDGED_TOKEN", "0123456789abcdef" * 2)
+    (tmp_path / "mqtt.password").write_text("secret")
+    (tmp_path / "ca.crt").touch()
+    texts = [text for page in PAGES for text in examples(page)]
+    configs = [text for text in texts if yaml.safe_load(text).keys() & Config.model_fields.keys()]
+    assert len(configs) >= 10
+    for text in configs:
+        load(text if "models:" in text else "models: {a: {path: a}}\n" + text, tmp_path / "edged.yaml")
