@@ -111,9 +111,9 @@ class Daemon:
         self._trial = BrokerTrial(config, saved.config if saved and broker_worked else None)
         broker = Broker(config, self._queued(self._on_command), self._services.predict)
         parts = self._view.parts = Parts(candidate, broker)
+        self._listen(parts)  # First, so that whoever hears `online` finds the server there.
         self._apply(parts, candidate)
         self._keeper.candidate = None if is_last_good else candidate
-        self._listen(parts)
         log.info("edged %s runs %s as the device %s", __version__, self._path, config.device)
         return parts
 

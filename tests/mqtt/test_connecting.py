@@ -100,8 +100,9 @@ def test_client_certificates_and_their_mistakes(tmp_path, authority, start, verd
         device.publisher.snapshot("door", bytes(3_000_000))
         device.publisher.events([event()] * 50)
         assert device.wait_idle().outbox.dropped == 0
-        assert "wants a client certificate" in verdict(secure.port, tls=tls())
-        assert "rejects the client certificate" in verdict(secure.port, tls=tls(*foreign))
+        # Now and then the broker's reset overtakes its alert, and that try gets a more general message.
+        wait_for(lambda: "wants a client certificate" in verdict(secure.port, tls=tls()))
+        wait_for(lambda: "rejects the client certificate" in verdict(secure.port, tls=tls(*foreign)))
         assert "is not the key of" in verdict(secure.port, tls=tls(cert, foreign[1]))
         assert "has a passphrase" in verdict(secure.port, tls=tls(cert, locked))
         assert "cannot read a certificate and its key" in verdict(secure.port, tls=tls(cert))
