@@ -37,7 +37,7 @@ class Running:
         where = f"{model['delegate']}, with {model['runtime']}" if model["delegate"] else "still loading"
         return [
             Finding("delegate", name, "in_use", f"in use by the daemon: {where}"),
-            Finding("model", name, "in_use", f"in use by the daemon: {model['inferences']} inferences"),
+            Finding("model", name, "in_use", f"in use by the daemon; inferences: {model['inferences']}"),
         ]
 
     def own_findings(self) -> Iterator[Finding]:
