@@ -22,7 +22,7 @@ Mistakes = list[tuple[KeyPath, str]]
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
     file: ConfigFile
     config: Config  # The file's, with labels spelt as the models spell them.
