@@ -17,6 +17,7 @@ from scripts.soaking.rtsp_wire import Damage, RtspWire
 from tests.support import needs
 
 
+@pytest.mark.slow
 def test_a_short_soak_keeps_every_promise(tmp_path):
     for program in ("mosquitto", "mediamtx", "gcc"):
         needs.program(program)

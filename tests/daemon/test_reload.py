@@ -137,6 +137,7 @@ def test_a_restart_on_a_bad_file_runs_the_last_good_config(tmp_path, broker, cli
         daemon.health(lambda health: health["state"] == "ok")
 
 
+@pytest.mark.slow
 def test_200_reloads_leak_nothing(tmp_path, broker, clip):
     def config(turn):
         settings = conveyor_config(broker, clip.path, motion=False, lines={})

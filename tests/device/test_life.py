@@ -51,6 +51,7 @@ def board(tmp_path, clip):
 
 
 @pytest.mark.timeout(LIFETIME_S)
+@pytest.mark.slow
 def test_life_of_a_board(board):
     for step in (
         unsuitable_systems_are_refused_untouched,

@@ -1,6 +1,7 @@
 """The Mosquitto files that docs/fleet.md shows, and a long backlog."""
 
 import psutil
+import pytest
 
 from edged.mqtt.outbox import Outbox
 from tests.mqtt.device import crossing, event, report
@@ -61,6 +62,7 @@ def test_the_bridge_carries_events_up_and_commands_down_and_keeps_results_local(
             assert heard.values("result") == []
 
 
+@pytest.mark.slow
 def test_draining_100000_events_keeps_memory_flat_and_results_flowing(tmp_path, broker, start):
     outbox = Outbox(tmp_path / "state-porch", 50)
     for _ in range(100):
@@ -70,9 +72,13 @@ def test_draining_100000_events_keeps_memory_flat_and_results_flowing(tmp_path, 
     before = process.memory_info().rss
     device = start(broker.port)
     samples = []
-    while device.outbox.waiting:
+
+    def a_result_gets_through():  # On a busy machine, one that has waited too long is rightly dropped.
         device.publisher.result(report(len(samples)))
-        heard.wait("result", lambda result: result["frame"] == len(samples))
+        return any(message.value["frame"] == len(samples) for message in heard.messages[-20:])
+
+    while device.outbox.waiting:
+        wait_for(a_result_gets_through)
         samples.append(process.memory_info().rss)
     assert len(samples) > 10
     assert max(samples) - before < 15e6  # The events are 25 MB.

@@ -35,6 +35,7 @@ def in_parallel(box, total, check):
         return sum(pool.map(call, range(CALLERS)))
 
 
+@pytest.mark.slow
 def test_16_callers_and_a_camera_get_10000_answers_each_as_if_alone(box):
     scene, route = Conveyor(size=(128, 72)), "/v1/models/parts:infer"
     pictures = [encoded(scene.picture(3 + 0.37 * step), quality=90) for step in range(25)]
