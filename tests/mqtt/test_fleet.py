@@ -75,10 +75,11 @@ def test_draining_100000_events_keeps_memory_flat_and_results_flowing(tmp_path, 
 
     def a_result_gets_through():  # On a busy machine, one that has waited too long is rightly dropped.
         device.publisher.result(report(len(samples)))
-        return any(message.value["frame"] == len(samples) for message in heard.messages[-20:])
+        return any(message.value["frame"] == len(samples) for message in list(heard.messages))
 
     while device.outbox.waiting:
         wait_for(a_result_gets_through)
+        heard.clear()  # The subscriber lives in the process that is measured.
         samples.append(process.memory_info().rss)
     assert len(samples) > 10
     assert max(samples) - before < 15e6  # The events are 25 MB.
