@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from scripts.conveyor.scene import Conveyor
 from tests.support.broker import Mosquitto
+from tests.support.edgetpu import FakeEdgeTpu
 from tests.support.rtsp import RtspServer
 
 settings.register_profile(
@@ -45,6 +46,14 @@ def broker(tmp_path):
 def rtsp(tmp_path):
     with RtspServer(tmp_path / "mediamtx") as server:
         yield server
+
+
+@pytest.fixture
+def tpu(tmp_path, monkeypatch):
+    made = FakeEdgeTpu(tmp_path / "tpu")
+    for name, value in made.env.items():
+        monkeypatch.setenv(name, value)
+    return made
 
 
 @pytest.fixture(scope="session")

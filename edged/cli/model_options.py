@@ -10,9 +10,10 @@ import click
 from pydantic import ValidationError
 
 from edged.cli.logs import setup_logging
-from edged.config.document import Mistake, parse
+from edged.config.document import parse
 from edged.config.loader import explain
 from edged.config.model import ModelConfig
+from edged.config.syntax import Mistake
 from edged.inference.workers import Workers
 from edged.pipeline.model import Model
 

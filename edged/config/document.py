@@ -11,24 +11,11 @@ from typing import Any
 
 import yaml
 
+from edged.config.syntax import QUOTE_IT, KeyPath, Mistake, straighten, syntax_mistake
+
 MAX_DEPTH = 16
 MAX_VALUES = 50_000  # With aliases expanded. A long text counts as several.
 _CHARACTERS_IN_A_VALUE = 16
-
-KeyPath = tuple[str | int, ...]
-
-_QUOTE_IT = "put the value in single quotes"
-_TOKENS = re.compile(
-    r"""(?<![^\s\[{,])(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\n]|'')*'|\#.*"""
-    r"""|[“„”](?P<double>[^“„”\n]*)[”“]"""
-    r"""|[‘‚’](?P<single>(?:[^‘‚’\n]|(?<=\w)’(?=\w))*)[’‘](?![^\s\]},:]))"""
-    r"|(?P<space>[\t\u00a0\u202f\u3000])"
-)
-
-
-class Mistake(Exception):
-    def __init__(self, line: int, path: KeyPath, message: str) -> None:
-        self.line, self.path, self.message = line, path, message
 
 
 @dataclass(frozen=True)
@@ -44,14 +31,14 @@ class Document:
 
 
 def parse(text: str) -> Document:
-    text = _straighten(text)
+    text = straighten(text)
     reader = _Reader(yaml.parse(text, yaml.BaseLoader))
     try:
         return reader.document()
     except yaml.MarkedYAMLError as error:
-        raise _syntax_mistake(error, reader.open_brackets) from None
+        raise syntax_mistake(error, reader.open_brackets) from None
     except (ValueError, OverflowError):  # From PyYAML's scanner, which does not say where.
-        raise Mistake(1, (), f"not valid YAML: a \\U escape or a % line is broken; {_QUOTE_IT}") from None
+        raise Mistake(1, (), f"not valid YAML: a \\U escape or a % line is broken; {QUOTE_IT}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise Mistake(line, (), "this line has an invisible control character; type it again") from None
@@ -59,51 +46,6 @@ def parse(text: str) -> Document:
 
 def _folded(path: KeyPath) -> KeyPath:
     return tuple(part.lower() if isinstance(part, str) else part for part in path)
-
-
-def _straighten(text: str) -> str:
-    """Turns curly quotes, tabs and no-break spaces into what YAML expects, outside of quoted text."""
-    indents = {
-        number: indent[0]
-        for number, line in enumerate(text.split("\n"), 1)
-        if (indent := re.match(r"[ \t]+(?=[^\s#])", line))
-    }
-    tabbed = [number for number, indent in indents.items() if "\t" in indent]
-    if tabbed and any(not indent.startswith("\t") for indent in indents.values()):
-        raise Mistake(tabbed[0], (), "this line is indented with a tab and others with spaces; use spaces")
-    text = re.sub(r"(?m)^\t+", lambda tabs: "    " * len(tabs[0]), text)
-
-    def replace(token: re.Match[str]) -> str:
-        if token.lastgroup is None:
-            return token[0]
-        return " " if token.lastgroup == "space" else "'" + token[token.lastgroup].replace("'", "''") + "'"
-
-    return _TOKENS.sub(replace, text)
-
-
-def _syntax_mistake(error: yaml.MarkedYAMLError, open_brackets: list[Any]) -> Mistake:
-    # PyYAML's own message quotes the line, which may hold a password.
-    problem, context = error.problem or "", error.context or ""
-    mark = error.problem_mark
-    if "flow" in context and open_brackets:
-        mark, advice = open_brackets[-1], "a bracket opened here is not closed, or a comma is missing"
-    elif "quoted scalar" in context:
-        escape = "escape" in problem
-        mark = error.context_mark
-        advice = (
-            f"a backslash is special here; {_QUOTE_IT}" if escape else "a quote opened here is not closed"
-        )
-    elif "simple key" in context:
-        mark, advice = error.context_mark, "expected `key: value`, with a space after the colon"
-    elif "mapping values" in problem:
-        advice = f"check the indentation and the colon of this line and the one above, or {_QUOTE_IT}"
-    elif "'`'" in problem:
-        advice = f"remove the ``` lines that came with pasted text, or {_QUOTE_IT}"
-    elif "<block" in problem:
-        advice = "this line is not indented like its neighbours, or has text after a closing quote"
-    else:
-        advice = f"a special character is out of place; {_QUOTE_IT}"
-    return Mistake(mark.line + 1 if mark else 1, (), f"not valid YAML: {advice}")
 
 
 class _Reader:
@@ -132,13 +74,13 @@ class _Reader:
             raise Mistake(line, path[:3], f"nested deeper than the limit of {MAX_DEPTH} levels")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise Mistake(line, path, f"a value that starts with * names an anchor; {_QUOTE_IT}")
+                raise Mistake(line, path, f"a value that starts with * names an anchor; {QUOTE_IT}")
             value, size = self._anchors[event.anchor]
             self._add(size, line, path)
             return value
         self._add(_weight(event), line, path)
         if event.tag and not event.tag.startswith("tag:yaml.org"):
-            raise Mistake(line, path, f"a value that starts with ! is a YAML tag; {_QUOTE_IT}")
+            raise Mistake(line, path, f"a value that starts with ! is a YAML tag; {QUOTE_IT}")
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event, path)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -166,7 +108,7 @@ class _Reader:
         own: dict[str, Any] = {}
         for key in self._children(start):
             if not isinstance(key, yaml.ScalarEvent):
-                raise Mistake(_line(key), path, f"a key must be plain text; if this is a value, {_QUOTE_IT}")
+                raise Mistake(_line(key), path, f"a key must be plain text; if this is a value, {QUOTE_IT}")
             if re.search(r":\S", key.value) and not key.style:  # Not shown: it may be `password:secret`.
                 raise Mistake(_line(key), path, "put a space after each colon that ends a key")
             self._add(_weight(key) - 1, _line(key), path)
@@ -202,15 +144,15 @@ def _check_for_lost_text(key: Any, value: Any, path: KeyPath) -> None:
     after_key = key.end_mark.buffer[key.end_mark.pointer : key.end_mark.pointer + 80]
     if not re.match(" *:", after_key):
         raise Mistake(
-            _line(key), path, f"a comma here cuts a value in two; use a decimal point, or {_QUOTE_IT}"
+            _line(key), path, f"a comma here cuts a value in two; use a decimal point, or {QUOTE_IT}"
         )
     if key.value.lower() in ("password", "token") and re.match(r" *: +#\S", after_key):
-        raise Mistake(_line(key), (*path, key.value), f"a value that starts with # is a comment; {_QUOTE_IT}")
+        raise Mistake(_line(key), (*path, key.value), f"a value that starts with # is a comment; {QUOTE_IT}")
 
 
 def _scalar(event: yaml.ScalarEvent, path: KeyPath) -> str | None:
     if event.anchor and not event.value:
-        raise Mistake(_line(event), path, f"a value that starts with & is a YAML anchor; {_QUOTE_IT}")
+        raise Mistake(_line(event), path, f"a value that starts with & is a YAML anchor; {QUOTE_IT}")
     in_list = bool(path) and isinstance(path[-1], int)  # Where `null` can only be a label's name.
     if not event.style and not in_list and event.value in ("", "~", "null", "Null", "NULL"):
         return None

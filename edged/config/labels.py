@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from edged.config.camera import CameraConfig
-from edged.config.document import KeyPath
+from edged.config.syntax import KeyPath
 from edged.core.errors import suggestion
 
 _SHOWN = 8

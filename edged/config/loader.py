@@ -10,8 +10,9 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from edged.config.document import Document, KeyPath, Mistake, parse
+from edged.config.document import Document, parse
 from edged.config.schema import Config
+from edged.config.syntax import KeyPath, Mistake
 from edged.core.errors import ConfigError, InputError, TooLarge, suggestion
 from edged.core.text import decode_text, read_bytes
 

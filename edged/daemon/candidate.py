@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from edged.config.camera import CameraConfig
-from edged.config.document import KeyPath
 from edged.config.labels import respelled
 from edged.config.loader import ConfigFile
 from edged.config.model import ModelConfig
 from edged.config.schema import Config
+from edged.config.syntax import KeyPath
 from edged.core.errors import EdgedError, ModelUnavailable
 from edged.inference.workers import Workers
 from edged.pipeline.model import Model, model_files

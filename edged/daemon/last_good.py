@@ -7,18 +7,19 @@ folder beside it that holds the copies.
 import base64
 import hashlib
 import json
-import os
 import re
 import shutil
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from edged.config.document import Mistake, parse
+from edged.config.document import parse
 from edged.config.loader import MAX_CONFIG_BYTES, ConfigFile, parse_config
 from edged.config.model import ModelConfig
 from edged.config.schema import default_state_dir
+from edged.config.syntax import Mistake
 from edged.core.errors import EdgedError
+from edged.core.files import PARTIAL_SUFFIX, write_atomically
 from edged.core.text import read_text
 from edged.daemon.candidate import Candidate, Digests
 from edged.pipeline.model import model_files
@@ -30,6 +31,8 @@ def save(candidate: Candidate, broker_worked: bool) -> None:
     """Writes nothing when all is as it was. Raises OSError."""
     folder = candidate.config.state_dir / "last-good"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
+        leftover.unlink()
     kept = {"config.json"}
     for digests in candidate.digests.values():
         kept.add(_name_of(digests))
@@ -109,14 +112,5 @@ def _redirected(model: ModelConfig, folder: Path) -> ModelConfig:
 
 
 def _write(path: Path, content: bytes) -> None:
-    if path.exists() and path.read_bytes() == content:
-        return
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    if not (path.exists() and path.read_bytes() == content):
+        write_atomically(path, content, 0o600)

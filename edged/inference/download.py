@@ -1,7 +1,6 @@
 """A download that ends with the pinned bytes in place, or with no file at all."""
 
 import hashlib
-import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from edged.core.errors import ModelError
+from edged.core.files import write_atomically
 
 MAX_DOWNLOAD_BYTES = 32 * 1024 * 1024
 MAX_DOWNLOAD_S = 1800
@@ -35,7 +35,8 @@ def fetch(download: Download, base: str, target: Path, on_progress: OnProgress |
                 f"{url} did not give the pinned file: its SHA-256 differs, so nothing was saved. "
                 "A login page or a proxy may have answered in its place."
             )
-        _write_atomically(target, data)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(target, data, 0o644)
     except OSError as error:
         raise ModelError(f"cannot write {target}: {error.strerror}; choose another folder") from None
 
@@ -80,16 +81,3 @@ def _chunks(url: str, on_progress: OnProgress | None) -> Iterator[bytes]:
     except (OSError, HTTPException, ValueError) as error:
         reason = getattr(error, "reason", error)
         raise ModelError(f"cannot download {url}: {reason}. Check the network, and try again.") from None
-
-
-def _write_atomically(target: Path, data: bytes) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.{os.getpid()}.part")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)

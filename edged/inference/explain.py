@@ -20,7 +20,7 @@ MAX_REASON_CHARACTERS = 300
 
 Stage = Literal["start", "delegate", "trial", "run"]
 
-_RUNTIMES = "See docs/runtimes.md."
+_SEE_DOCS = "See docs/runtimes.md."
 _MISMATCH_SIGNS = re.compile(r"undefined symbol|Unsupported data type in custom op|runtime version", re.I)
 
 
@@ -42,7 +42,7 @@ def explain(
         return ModelUnavailable(f"{name}: {reason(failure)}; starting another")
     return ModelError(
         f"{name} cannot be run by {runtime}: {reason(failure)}. "
-        f"Export the model again, or run it in another runtime with `python:`. {_RUNTIMES}"
+        f"Export the model again, or run it in another runtime with `python:`. {_SEE_DOCS}"
     )
 
 
@@ -62,11 +62,11 @@ def _no_start(failure: WorkerFailure, info: ModelInfo, plan: Plan) -> ModelError
     if not isinstance(failure, Refused) or str(failure):
         return ModelError(
             f"{info.path.name}: no runtime starts in {python}: {reason(failure)}. It must be "
-            f"Python 3.9 or later, with numpy and a runtime that suits it. {_RUNTIMES}"
+            f"Python 3.9 or later, with numpy and a runtime that suits it. {_SEE_DOCS}"
         )
     if info.flex_ops:
         return _no_flex(info, f"{python} has no TensorFlow")
-    return ModelError(f"{info.path.name}: {python} has no runtime; install ai-edge-litert there. {_RUNTIMES}")
+    return ModelError(f"{info.path.name}: {python} has no runtime; install ai-edge-litert there. {_SEE_DOCS}")
 
 
 def _lack(text: str, info: ModelInfo, runtime: str | None) -> ModelError | None:
@@ -79,12 +79,12 @@ def _lack(text: str, info: ModelInfo, runtime: str | None) -> ModelError | None:
         return ModelError(
             f"{name} needs the custom op {_listed(ops)}, which {runtime} lacks. "
             "Name a library that provides it with `delegate: {library: FILE.so}`, "
-            f"or export the model with builtin ops only. {_RUNTIMES}"
+            f"or export the model with builtin ops only. {_SEE_DOCS}"
         )
     if newer := re.search(r"builtin opcode '(\w+)' version '(\d+)'", text):
         return ModelError(
             f"{name} needs version {newer[2]} of the op {newer[1]}, which {runtime} lacks. Use a newer "
-            f"runtime, or export the model with an older TensorFlow. {_RUNTIMES}"
+            f"runtime, or export the model with an older TensorFlow. {_SEE_DOCS}"
         )
     return None
 
@@ -93,7 +93,7 @@ def _no_flex(info: ModelInfo, why: str) -> ModelError:
     return ModelError(
         f"{info.path.name} needs the Flex ops {_listed(info.flex_ops)}, and {why}. Install TensorFlow 2.18: "
         '`pip install ".[flex]"` in a clone of edged, or `sudo scripts/install --flex` and then set '
-        f"`python: /opt/edged/flex/bin/python`. {_RUNTIMES}"
+        f"`python: /opt/edged/flex/bin/python`. {_SEE_DOCS}"
     )
 
 
@@ -105,11 +105,11 @@ def _no_delegate(failure: WorkerFailure, name: str, plan: Plan) -> ModelError:
     if isinstance(failure, Refused) and failure.kind != "ValueError":
         return ModelError(
             f"{name}: the delegate {plan.library} cannot be loaded: {reason(failure)}. "
-            f"Name a TFLite external delegate that is built for this machine. {_RUNTIMES}"
+            f"Name a TFLite external delegate that is built for this machine. {_SEE_DOCS}"
         )
     return ModelUnavailable(
         f"{name}: the delegate {plan.library} does not start: {reason(failure)}. "
-        f"Check its options and its device. {_RUNTIMES}"
+        f"Check its options and its device. {_SEE_DOCS}"
     )
 
 

@@ -103,14 +103,11 @@ def camera(tmp_path_factory, clip):
 
 
 @pytest.fixture
-def tpu(tmp_path, monkeypatch, site):
-    made = FakeEdgeTpu(tmp_path / "tpu")
-    for name, value in made.env.items():
-        monkeypatch.setenv(name, value)
+def tpu(tpu, site):
     model = tiny.one_op("edgetpu-custom-op", kind="UINT8")
-    site.config["models"]["coral"] = {"path": str(tiny.save(model, made.control.with_name("m.tflite")))}
+    site.config["models"]["coral"] = {"path": str(tiny.save(model, tpu.control.with_name("m.tflite")))}
     site.camera["model"] = "parts"
-    return made
+    return tpu
 
 
 @pytest.fixture

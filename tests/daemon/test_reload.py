@@ -137,6 +137,15 @@ def test_a_restart_on_a_bad_file_runs_the_last_good_config(tmp_path, broker, cli
         daemon.health(lambda health: health["state"] == "ok")
 
 
+def test_a_copy_that_a_power_cut_left_half_written_is_removed(tmp_path, broker, clip):
+    leftover = tmp_path / "kept/last-good/.config.json.x1y2.partial"
+    leftover.parent.mkdir(parents=True)
+    leftover.write_text("{")
+    with Daemon(tmp_path, conveyor_config(broker, clip.path) | {"state_dir": "kept"}):
+        wait_for(leftover.with_name("config.json").exists)
+        assert not leftover.exists()
+
+
 @pytest.mark.slow
 def test_200_reloads_leak_nothing(tmp_path, broker, clip):
     def config(turn):

@@ -5,7 +5,6 @@ from edged.config.model import ModelConfig
 from edged.inference.model_file import read_model
 from edged.inference.workers import Workers
 from tests.support import needs
-from tests.support.edgetpu import FakeEdgeTpu
 
 
 @pytest.fixture
@@ -36,11 +35,3 @@ def processes():
     """Gives the processes that the test has started and that are not yet reaped."""
     before = set(psutil.Process().children())
     return lambda: [child for child in psutil.Process().children() if child not in before]
-
-
-@pytest.fixture
-def tpu(tmp_path, monkeypatch):
-    made = FakeEdgeTpu(tmp_path / "tpu")
-    for name, value in made.env.items():
-        monkeypatch.setenv(name, value)
-    return made

@@ -4,10 +4,8 @@ import pytest
 from edged.config.model import ModelConfig
 from edged.core.errors import InputError, ModelError, ModelUnavailable
 from edged.core.frame import Picture
-from edged.inference.workers import Workers
-from edged.pipeline.model import Model, model_files
+from edged.pipeline.model import model_files
 from tests.support import needs
-from tests.support.edgetpu import FakeEdgeTpu
 from tests.support.models import Graph, echo_model, fixed_model, outline_model
 from tests.support.waiting import wait_for
 
@@ -15,27 +13,8 @@ BLACK = Picture((np.zeros((100, 200, 3), np.uint8),))
 
 
 @pytest.fixture
-def load():
-    def loaded(path, **settings):
-        model = Model("test", ModelConfig(path=path, threads=1, **settings), workers)
-        model.wait_ready()
-        return model
-
-    with Workers() as workers:
-        yield loaded
-
-
-@pytest.fixture
 def path(tmp_path):
     return tmp_path / "model.tflite"
-
-
-@pytest.fixture
-def tpu(tmp_path, monkeypatch):
-    tpu = FakeEdgeTpu(tmp_path / "tpu")
-    for name, value in tpu.env.items():
-        monkeypatch.setenv(name, value)
-    return tpu
 
 
 def test_boxes_of_a_region_are_given_in_the_whole_frame(load, path):

@@ -7,11 +7,8 @@ import cv2
 import numpy as np
 import pytest
 
-from edged.config.model import ModelConfig
 from edged.core.frame import Picture
 from edged.core.geometry import centre, iou
-from edged.inference.workers import Workers
-from edged.pipeline.model import Model
 from tests.support import needs
 
 MADE = needs.ROOT / "tests/data/made"
@@ -23,17 +20,6 @@ ON_BOTH_RUNTIMES = [
     for case in CASES
     if case["model"].startswith(("any", "coco_ssd", "mobilenet")) and "_1_" not in case["model"]
 ]
-
-
-@pytest.fixture
-def load():
-    def loaded(path, **settings):
-        model = Model("test", ModelConfig(path=path, threads=1, **settings), workers)
-        model.wait_ready()
-        return model
-
-    with Workers() as workers:
-        yield loaded
 
 
 def read_rgb(name):

@@ -9,10 +9,12 @@ from itertools import count
 from pathlib import Path
 
 from edged.cli.printing import progress
-from edged.config.document import Mistake, parse
+from edged.config.document import parse
 from edged.config.loader import MAX_CONFIG_BYTES
+from edged.config.syntax import Mistake
 from edged.config.values import fit_name
 from edged.core.errors import EdgedError, InputError
+from edged.core.files import write_atomically
 from edged.core.text import read_bytes, read_text
 from edged.daemon.checks.account import Account
 from edged.decoders.label_file import MAX_LABEL_FILE_BYTES
@@ -66,7 +68,7 @@ class ConfigFolder:
         with _writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
             for name, data in files.items():
-                _replace(folder / name, data, 0o644)
+                write_atomically(folder / name, data, 0o644)
         return folder / source.name
 
     def save(self, text: str) -> Path | None:
@@ -76,11 +78,11 @@ class ConfigFolder:
             if self._config.exists():
                 names = (Path(f"{self._config}.bak{number if number > 1 else ''}") for number in count(1))
                 backup = next(name for name in names if not os.path.lexists(name))
-                _replace(backup, self._config.read_bytes(), 0o600)
+                write_atomically(backup, self._config.read_bytes(), 0o600)
             if self._account:
-                _replace(self._config, text.encode(), 0o640, self._account.gid)
+                write_atomically(self._config, text.encode(), 0o640, self._account.gid)
             else:
-                _replace(self._config, text.encode(), 0o600)
+                write_atomically(self._config, text.encode(), 0o600)
         return backup
 
 
@@ -96,23 +98,3 @@ def _writing(path: Path) -> Iterator[None]:
         ) from None
     finally:
         os.umask(mask)
-
-
-def _replace(target: Path, data: bytes, mode: int, group: int = -1) -> None:
-    """After a power cut the file is the old one or the new one."""
-    descriptor, partial = tempfile.mkstemp(prefix=f".{target.name}.", dir=target.parent)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            os.fchown(descriptor, -1, group)
-            os.fchmod(descriptor, mode)
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        Path(partial).replace(target)
-    finally:
-        Path(partial).unlink(missing_ok=True)
-    folder = os.open(target.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)

@@ -16,7 +16,6 @@ from edged.daemon.checks.finding import Finding
 from edged.daemon.checks.running import Running, find_running
 from edged.daemon.checks.settings import Settings, read_settings
 from edged.inference.model_file import read_model
-from edged.pipeline.model import model_files
 
 _NOT_TRIED = "not tried, for a mistake in the config"
 _MAYBE_HELD = "left alone, as it may be in use by the daemon"
@@ -51,7 +50,7 @@ def examine_model(
         return [Finding("model", name, "skip", _NOT_TRIED)]
     if known := running.model(name):
         # The daemon has its own copy, but the next start has to read the files again.
-        return denials("model", name, account, [(path, READ) for path in model_files(config)]) or known
+        return parts.model_denials(name, config, account) or known
     if running.holds_devices and _needs_device(config):
         return [Finding("delegate", name, "in_use", _MAYBE_HELD)]
     return parts.check_model(name, config, account, file)

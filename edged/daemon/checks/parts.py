@@ -21,13 +21,12 @@ from edged.daemon.checks.finding import Finding, failure
 from edged.daemon.checks.trial import TIMEOUT_S, trial
 from edged.inference.explain import reason
 from edged.inference.process import WorkerFailure, WorkerProcess
+from edged.inference.spare import RUNTIMES
 from edged.inference.workers import Workers
 from edged.mqtt.probe import try_broker
 from edged.pipeline.model import Model, model_files
 from edged.sources.reader import Reader
 from edged.sources.stream import LoginRefused
-
-_RUNTIMES = ("ai_edge_litert", "tflite_runtime", "tensorflow")
 
 
 def check_runtime(account: Account | None) -> list[Finding]:
@@ -38,13 +37,17 @@ def check_model(
     name: str, config: ModelConfig, account: Account | None, file: ConfigFile | None
 ) -> list[Finding]:
     """Given the whole file, it also checks that the model's cameras fit it."""
+    denied = model_denials(name, config, account)
+    return denied or trial("model", name, account, lambda: _try_model(name, config, file))
+
+
+def model_denials(name: str, config: ModelConfig, account: Account | None) -> list[Finding]:
     needs: list[Need] = [(path, READ) for path in model_files(config)]
     if config.python and "/" in config.python:
         needs.append((Path(config.python), RUN))
     if isinstance(config.delegate, DelegateLibrary) and "/" in config.delegate.library:
         needs.append((Path(config.delegate.library), READ))
-    denied = denials("model", name, account, needs)
-    return denied or trial("model", name, account, lambda: _try_model(name, config, file))
+    return denials("model", name, account, needs)
 
 
 def check_camera(name: str, config: CameraConfig, account: Account | None) -> list[Finding]:
@@ -66,7 +69,7 @@ def check_broker(config: MqttConfig, device: str, account: Account | None) -> li
 def _try_runtime() -> Iterator[Finding]:
     try:
         with closing(WorkerProcess(None)) as worker:
-            runtime = worker.call({"do": "start", "runtimes": _RUNTIMES}, TIMEOUT_S)["runtime"]
+            runtime = worker.call({"do": "start", "runtimes": RUNTIMES}, TIMEOUT_S)["runtime"]
     except OSError as error:
         fix = "install edged with the system's Python, outside the home folders"
         yield Finding("runtime", None, "fail", f"{sys.executable} does not start: {error.strerror}", fix)

@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from edged.config.camera import CameraConfig
-from edged.config.document import Mistake, parse
+from edged.config.document import parse
 from edged.config.loader import MAX_CONFIG_BYTES, ConfigFile, load_config
 from edged.config.model import ModelConfig
 from edged.config.network import MqttConfig
 from edged.config.schema import MAX_CAMERAS, MAX_MODELS, default_device, default_state_dir
+from edged.config.syntax import Mistake
 from edged.config.values import FilePath, Name, Section
 from edged.core.errors import ConfigError, InputError
 from edged.core.text import read_text
