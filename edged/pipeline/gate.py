@@ -49,8 +49,8 @@ class Gate:
         now_s, config = frame.position_s, self._config
         if now_s <= self._looked_s:
             return None
-        zoom = Zoom(frame.picture.size, input_size) if input_size and self._zooms else None
-        if not config.motion and not (zoom and zoom.helps):
+        zoom = self._zoom_for(frame, input_size)
+        if not config.motion and not zoom:
             return Look(now_s, (WHOLE,))
 
         interval_s, self._considered_s = now_s - self._considered_s, now_s
@@ -66,7 +66,7 @@ class Gate:
         overdue = changes is None or not config.motion or self._is_overdue(now_s, interval_s)
         if not overdue and now_s - self._looked_s < patience_s:
             return None
-        if not (zoom and zoom.helps):
+        if not zoom:
             return Look(now_s, (WHOLE,), small)
         regions = self._zoomed(zoom, changes or [], tracks, now_s, overdue)
         return Look(now_s, regions, small, _put_off(changes or [], regions))
@@ -83,9 +83,11 @@ class Gate:
     def look_again(self) -> None:
         self._looked_at_whole_s = _NEVER
 
-    @property
-    def _zooms(self) -> bool:
-        return self._config.zoom and self._task == "detect"
+    def _zoom_for(self, frame: Frame, input_size: tuple[int, int] | None) -> Zoom | None:
+        if not (input_size and self._config.zoom and self._task == "detect"):
+            return None
+        zoom = Zoom(frame.picture.size, input_size)
+        return zoom if zoom.helps else None
 
     def _effort(self, now_s: float) -> Effort:
         if not self._config.motion or now_s - self._stirred_s < IDLE_AFTER_S:
@@ -111,11 +113,9 @@ class Gate:
             return recheck_s if undecided else wait_s
         fps = self._config.fps or 0
         may_skip = len(tracks) == 1 and fps >= STROLL_FPS
-        return (
-            1.5 / fps
-            if may_skip and _changed_share(changes, confirmed, STROLL_MARGIN) <= STROLL_SHARE
-            else 0.0
-        )
+        if may_skip and _changed_share(changes, confirmed, STROLL_MARGIN) <= STROLL_SHARE:
+            return 1.5 / fps
+        return 0.0
 
     def _zoomed(
         self, zoom: Zoom, changes: Sequence[Change], tracks: Sequence[Track], now_s: float, whole: bool
