@@ -3,17 +3,18 @@
 import ctypes
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_LIBC = ctypes.CDLL(None)
 
 
 def return_free_memory() -> None:
     """For after rare, large work, such as loading a model or drawing a snapshot."""
-    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+    if malloc_trim := getattr(_LIBC, "malloc_trim", None):
         malloc_trim(0)
 
 
 def keep_heap_flat() -> None:
     """Call it before any thread starts. Left alone, each thread keeps the most that it ever took."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    if mallopt := getattr(_LIBC, "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
         mallopt(_M_MMAP_THRESHOLD, 4 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 8 * 2**20)

@@ -47,11 +47,12 @@ def draw(
         return to_rgb(output, size=_size_between(output.size, 1, max_side))
     canvas = Canvas(to_rgb(picture, size=_size_between(picture.size, MIN_SIDE, max_side)))
     prediction = prediction or Prediction("raw")
+    segment_colours = _segment_colours(prediction.segments)
     if prediction.mask is not None:
-        _overlay(canvas, prediction.mask, prediction)
+        _overlay(canvas, prediction.mask, prediction.mask_box, segment_colours)
     if camera:
         _outline_areas(canvas, camera)
-    _legend(canvas, prediction)
+    _legend(canvas, prediction, segment_colours)
     _objects(canvas, prediction, tracks)
     if camera:
         _name_areas(canvas, camera, state or {})
@@ -112,13 +113,13 @@ def _skeleton(canvas: Canvas, keypoints: Mapping[str, Keypoint], colour: Colour)
         canvas.dot(joint, WHITE)
 
 
-def _overlay(canvas: Canvas, mask: Pixels, prediction: Prediction) -> None:
-    x0, y0, x1, y1 = (np.clip(prediction.mask_box, 0, 1) * ([canvas.width, canvas.height] * 2)).round()
+def _overlay(canvas: Canvas, mask: Pixels, box: Box, segment_colours: dict[int, Colour]) -> None:
+    x0, y0, x1, y1 = (np.clip(box, 0, 1) * ([canvas.width, canvas.height] * 2)).round()
     under = canvas.pixels[int(y0) : int(y1), int(x0) : int(x1)]
     if not under.size:
         return
     palette = np.zeros((256, 3), np.uint8)
-    for class_id, colour in _segment_colours(prediction.segments).items():
+    for class_id, colour in segment_colours.items():
         palette[class_id % 256] = colour
     colours = cv2.resize(palette[mask], under.shape[1::-1])
     under[:] = cv2.addWeighted(under, 0.55, colours, 0.45, 0)
@@ -144,12 +145,11 @@ def _hue_gap(hue: int, others: Sequence[int]) -> int:
     return min((abs((hue - other + 180) % 360 - 180) for other in others), default=180)
 
 
-def _legend(canvas: Canvas, prediction: Prediction) -> None:
+def _legend(canvas: Canvas, prediction: Prediction, segment_colours: dict[int, Colour]) -> None:
     for rank, entry in enumerate(prediction.classes[:MAX_LEGEND]):
         canvas.tag(f"{entry.score:.0%} {entry.label}", (0, 0), BLACK if rank else colour_of(entry.label))
-    colours = _segment_colours(prediction.segments)
     for segment in prediction.segments[:MAX_LEGEND]:
-        canvas.tag(f"{segment.share:.0%} {segment.label}", (0, 0), colours[segment.class_id])
+        canvas.tag(f"{segment.share:.0%} {segment.label}", (0, 0), segment_colours[segment.class_id])
 
 
 def _outline_areas(canvas: Canvas, camera: CameraConfig) -> None:
