@@ -5,17 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from edged.config.model import ModelConfig
 from edged.decoders.normalization import PIXELS, SIGNED, UNIT
-from edged.decoders.recognition import recognise
-from edged.inference.model_file import read_model
+from tests.decoders.recipes import recipe_of
 
 FOLDER = Path(__file__).parents[1] / "data" / "converted"
-
-
-def recipe_of(name):
-    path = FOLDER / f"{name}.tflite"
-    return recognise(read_model(path), ModelConfig(path=path))
 
 
 def quarter_red():
@@ -47,7 +40,7 @@ def shares(prediction):
     ],
 )
 def test_float_input_gets_the_range_that_its_first_layers_expect(name, scaling):
-    recipe = recipe_of(name)
+    recipe = recipe_of(FOLDER / f"{name}.tflite")
     assert recipe.picture.normalization == scaling
     assert "set `normalize`" in recipe.guesses[-1]
 
@@ -61,6 +54,6 @@ def test_u_net_gives_its_mask_with_no_settings(predict, name, red, green):
 
 
 def test_logits_of_three_classes_are_not_taken_for_a_picture(predict):
-    assert recipe_of("u_net_logits").decoder == "raw"
+    assert recipe_of(FOLDER / "u_net_logits.tflite").decoder == "raw"
     named = predict(FOLDER / "u_net_logits.tflite", quarter_red(), labels=["red", "green", "blue"])
     assert shares(named) == {"red": 0.25, "green": 0.75}

@@ -3,19 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.config.model import DECODERS, ModelConfig
+from edged.config.model import DECODERS
 from edged.core.errors import ModelError
-from edged.decoders.recognition import recognise
 from edged.imaging.tensor import TensorFiller
-from edged.inference.model_file import read_model
+from tests.decoders.recipes import recipe_of
 from tests.support import needs
 from tests.support.models import Graph, outline_model
 
 HIDDEN = "edgetpu-custom-op"
-
-
-def recipe_of(path, **settings):
-    return recognise(read_model(path), ModelConfig(path=path, **settings))
 
 
 def square(side, channels=3):
@@ -142,12 +137,7 @@ def test_huge_input_is_refused(path):
         recipe_of(outline_model(path, square(50_000), [(1, 2)]))
 
 
-def classifier(
-    path,
-    shape,
-    dtype="float32",
-    quantization=None,
-):
+def classifier(path, shape, dtype="float32", quantization=None):
     graph = Graph()
     features = graph.apply("DEPTHWISE_CONV_2D", [graph.input(shape, dtype, quantization)], (1, 2))
     return graph.save(path, [graph.apply("SOFTMAX", [features], (1, 2))])

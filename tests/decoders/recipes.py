@@ -1,0 +1,7 @@
+from edged.config.model import ModelConfig
+from edged.decoders.recognition import recognise
+from edged.inference.model_file import read_model
+
+
+def recipe_of(path, **settings):
+    return recognise(read_model(path), ModelConfig(path=path, **settings))
