@@ -69,6 +69,7 @@ class Pace:
     def __init__(self, fps: float | None) -> None:
         self.fps = fps
         self._slot_s: float | None = None  # When the last frame was due.
+        self._keyframe_s = 0.0
 
     def is_due(self, position_s: float) -> bool:
         """Whether a frame at this position is wanted."""
@@ -84,8 +85,12 @@ class Pace:
             self._slot_s += 1 / self.fps
 
     def align(self, position_s: float) -> None:
-        """Shifts the schedule so that a frame falls on this position, without raising the rate."""
-        if self.fps:
+        """Shifts the schedule so that a frame falls on this keyframe, without raising the rate.
+
+        A shift delays the next frame, so keyframes that are close together would delay it for ever.
+        """
+        group_s, self._keyframe_s = position_s - self._keyframe_s, position_s
+        if self.fps and group_s * self.fps >= 2:
             self._slot_s = position_s - self.is_due(position_s) / self.fps
 
     def restart(self) -> None:

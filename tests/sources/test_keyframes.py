@@ -55,3 +55,12 @@ def test_intra_refresh_gives_the_pictures_of_a_full_decode_in_every_mode(tmp_pat
     frames = list(reader.frames())
     assert len(frames) == 45
     assert all(np.array_equal(each.picture.planes[0], full[each.index].picture.planes[0]) for each in frames)
+
+
+@pytest.mark.parametrize(("group", "fps"), [(1, 5), (2, 5), (4, 5), (6, 5), (12, 5), (25, 0.5), (10, 1)])
+def test_frames_keep_coming_however_often_keyframes_do(tmp_path, group, fps):
+    reader = Reader(camera(make(tmp_path / "a.mp4", f"{H264} -g {group}", count=250), fps=fps))
+    reader.effort = DecodeMode.CHEAP
+    positions = [frame.position_s for frame in reader.frames()]
+    assert 0.8 * 10 * fps <= len(positions) <= 10 * fps + 1
+    assert np.diff([*positions, 10]).max() < 2 / fps
