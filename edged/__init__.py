@@ -4,9 +4,6 @@ The names in `__all__` are the public API; see docs/python.md. Each is imported 
 """
 
 import importlib
-import sys
-
-from edged._moved import Finder
 
 TYPE_CHECKING = False  # Type checkers take it as true, and importing `typing` would double the time.
 if TYPE_CHECKING:
@@ -52,6 +49,3 @@ if not TYPE_CHECKING:  # A type checker would otherwise accept any name.
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
-
-
-sys.meta_path.insert(0, Finder())

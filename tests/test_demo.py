@@ -115,7 +115,7 @@ def test_a_label_cannot_steer_the_terminal(capsys):
 
 def test_the_demos_broker_sends_an_mqtt_5_client_on_to_3_1_1():
     program = (
-        "from edged.config.network import MqttConfig; from edged.mqtt.client.probe import try_broker;"
+        "from edged.config.network import MqttConfig; from edged.outputs.mqtt.client.probe import try_broker;"
         "from scripts.conveyor.broker import HOST, start_broker;"
         "print(try_broker(MqttConfig(host=HOST, port=start_broker()), 'demo'))"
     )

@@ -7,7 +7,7 @@ from typing import Any
 from edged.cli.watch_text import plain, problem_words
 from edged.core.errors import TooLarge
 from edged.core.payloads import Json
-from edged.mqtt.listener import Heard
+from edged.outputs.mqtt.listener import Heard
 
 MAX_DEVICES = 100_000
 _COLUMNS = ("device", "status", "health", "cameras", "cpu_percent", "temperature_c", "version", "problems")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from edged.core.text import printable
-from edged.mqtt.listener import Heard
+from edged.outputs.mqtt.listener import Heard
 
 MAX_TEXT = 300
 

@@ -59,7 +59,7 @@ class Frame:
     time: float  # The wall clock at arrival, for display only: it may step.
     arrived: float  # The monotonic clock at arrival.
     load: Callable[[], Picture]  # Most frames are never looked at, so the picture is made on demand.
-    effort: DecodeMode = DecodeMode.FULL
+    decode_mode: DecodeMode = DecodeMode.FULL
     backlog: bool = False  # Decoded late, on waking. A newer frame does not replace it.
 
     @cached_property

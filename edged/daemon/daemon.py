@@ -25,7 +25,7 @@ from edged.daemon.reload.reloader import Outcome, Reloader
 from edged.daemon.reload.saver import LastGoodSaver
 from edged.daemon.services import Services
 from edged.daemon.view import DaemonView
-from edged.mqtt.commands import Command
+from edged.outputs.mqtt.commands import Command
 
 TICK_S = 0.5
 LISTEN_RETRY_S = 5.0

@@ -17,8 +17,8 @@ from edged.daemon.memory import return_free_memory
 from edged.daemon.reload.watcher import certificates, stamps
 from edged.imaging.draw import draw
 from edged.imaging.shrink import encode_within
-from edged.mqtt.commands import Command
-from edged.mqtt.publisher import CameraEntry, Publisher, needs_new_connection
+from edged.outputs.mqtt.commands import Command
+from edged.outputs.mqtt.publisher import CameraEntry, Publisher, needs_new_connection
 from edged.pipeline.output import Sink, StoredEvent
 from edged.store.outbox import Outbox
 

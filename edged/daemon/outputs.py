@@ -16,9 +16,9 @@ from edged.core.prediction import Prediction
 from edged.core.report import Report
 from edged.daemon.history_sink import HistorySink
 from edged.daemon.mqtt_sink import MqttSink
-from edged.hooks.sink import HookSink
-from edged.mqtt.commands import Command
-from edged.mqtt.publisher import CameraEntry, Publisher
+from edged.outputs.hook.sink import HookSink
+from edged.outputs.mqtt.commands import Command
+from edged.outputs.mqtt.publisher import CameraEntry, Publisher
 from edged.pipeline.output import OutputStage, Sink, StoredEvent
 from edged.store.outbox import Outbox
 

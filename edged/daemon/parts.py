@@ -14,8 +14,8 @@ from edged.daemon.saving import Saving
 from edged.daemon.timetable import due_resets, is_open, local_now
 from edged.daemon.views import CameraViews
 from edged.model.model import Model
-from edged.mqtt.commands import Command
-from edged.mqtt.publisher import CameraEntry
+from edged.outputs.mqtt.commands import Command
+from edged.outputs.mqtt.publisher import CameraEntry
 from edged.pipeline.camera import Camera
 from edged.pipeline.live import LiveCamera
 from edged.pipeline.loop import Loop

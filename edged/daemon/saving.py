@@ -15,8 +15,8 @@ from edged.store.history.history import History
 from edged.store.media import FOLDER_NAME
 
 if TYPE_CHECKING:
-    from edged.media.recorder import Recorder
-    from edged.media.writer import MediaWriter
+    from edged.outputs.media.recorder import Recorder
+    from edged.outputs.media.writer import MediaWriter
 
 
 class CameraOutlet:
@@ -76,11 +76,11 @@ class Saving:
             and not self._writer
             and (outlet.saves or (self._state_dir / FOLDER_NAME).is_dir())
         ):
-            from edged.media.writer import MediaWriter
+            from edged.outputs.media.writer import MediaWriter
 
             self._writer = MediaWriter(self._state_dir, self._limits)
         if self._writer and outlet.saves and not outlet.recorder:
-            from edged.media.recorder import Recorder
+            from edged.outputs.media.recorder import Recorder
 
             outlet.recorder = Recorder(name, self._writer.start, outlet.ring, outlet.detail_ring)
         return outlet

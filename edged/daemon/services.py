@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Protocol
 
 from edged.config.network import HttpConfig
 from edged.model.model import Model
-from edged.web.ports import Device
+from edged.outputs.web.ports import Device
 
 if TYPE_CHECKING:
+    from edged.outputs.web.server import Server
     from edged.serving.service import Serving
-    from edged.web.server import Server
 
 
 class View(Device, Protocol):
@@ -38,7 +38,7 @@ class Services:
         elif self._server:
             self._server.configure(http)
         else:
-            from edged.web.server import Server
+            from edged.outputs.web.server import Server
 
             self._server = Server(http, self._view, self._predictor())
 

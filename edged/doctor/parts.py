@@ -19,7 +19,7 @@ from edged.doctor.account import Account
 from edged.doctor.finding import Finding, failure
 from edged.doctor.isolation import TIMEOUT_S, run_isolated
 from edged.model.model import Model, model_files
-from edged.mqtt.client.probe import try_broker
+from edged.outputs.mqtt.client.probe import try_broker
 from edged.runtime.explain import reason
 from edged.runtime.prestart import RUNTIMES
 from edged.runtime.process import WorkerFailure, WorkerProcess

@@ -59,9 +59,9 @@ class Camera:
         self.classifiers.configure(config, classifiers or {})
 
     @property
-    def effort(self) -> DecodeMode:
+    def decode_mode(self) -> DecodeMode:
         """How much of its stream the source needs to decode for now."""
-        return DecodeMode.FULL if self.classifiers.busy else self.gate.effort
+        return DecodeMode.FULL if self.classifiers.busy else self.gate.decode_mode
 
     def step(self, frame: Frame) -> Report | None:
         """The whole step for one frame, waiting for the model. None if the gate skips the frame."""

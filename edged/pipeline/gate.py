@@ -47,7 +47,7 @@ class Gate:
         self._looked_at_restless_s = -inf
         self._considered_s, self._considered_index = 0.0, 0
         self._is_behind = False  # The last inference outlasted the next frame that was due.
-        self.effort = DecodeMode.FULL
+        self.decode_mode = DecodeMode.FULL
         self.unchanged_s = -inf  # The position of the latest frame that was skipped as showing nothing new.
 
     def consider(
@@ -78,8 +78,8 @@ class Gate:
             wait_s = self._wait_s(changes, tracks, undecided, now_s)
         if wait_s <= (LOOK_AGAIN_S if config.eco else RECHECK_S):
             self._stir(now_s, changes)
-        self.effort = self._effort(now_s)
-        if self.effort is DecodeMode.FULL and frame.effort is DecodeMode.KEYFRAMES:
+        self.decode_mode = self._decode_mode(now_s)
+        if self.decode_mode is DecodeMode.FULL and frame.decode_mode is DecodeMode.KEYFRAMES:
             return None  # The source is about to hand over the frames that led up to this one.
 
         overdue = not config.motion or now_s >= due_s or next_s - self._looked_at_whole_s > LOOK_AGAIN_S
@@ -154,7 +154,7 @@ class Gate:
             self._woken_s = now_s
         self._stirred_s = now_s
 
-    def _effort(self, now_s: float) -> DecodeMode:
+    def _decode_mode(self, now_s: float) -> DecodeMode:
         if not self._config.motion or now_s - self._woken_s < IDLE_AFTER_S:
             return DecodeMode.FULL
         return DecodeMode.KEYFRAMES if self._config.eco else DecodeMode.CHEAP

@@ -144,7 +144,7 @@ class LiveCamera:
             elif self.config.on_command:
                 return None
             job = self._camera.prepare(frame)
-            self._feed.reader.effort = DecodeMode.FULL if self._triggers else self._camera.effort
+            self._feed.reader.decode_mode = DecodeMode.FULL if self._triggers else self._camera.decode_mode
             return InferenceRequest(self, job, self._generation) if job else None
         return None
 
@@ -203,7 +203,7 @@ class LiveCamera:
                     f"the model {model.name} is not ready: {model.problem or 'it is loading'}"
                 )
             self._triggers.add(time.monotonic(), answer)
-            self._feed.reader.effort = DecodeMode.FULL
+            self._feed.reader.decode_mode = DecodeMode.FULL
 
     def look_again(self) -> None:
         """Has the next frame inferred, even if nothing moves."""

@@ -120,7 +120,7 @@ class RecordedCamera:
             self.view.observe(frame)
         job = self._camera.prepare(frame)
         self._keep(*self._camera.classifiers.answers(wait=True))
-        self._reader.effort = self._camera.effort
+        self._reader.decode_mode = self._camera.decode_mode
         return InferenceRequest(self, job) if job else None
 
     def submit(self, request: InferenceRequest) -> None:

@@ -1,4 +1,4 @@
-"""Packets to frames, with less effort while nothing happens."""
+"""Packets to frames, more cheaply while nothing happens."""
 
 import os
 from collections.abc import Iterator
@@ -26,11 +26,11 @@ class VideoDecoder:
     """Decodes packets to frames, in the order they are shown. A damaged packet costs only its own frames."""
 
     def __init__(
-        self, stream: Stream, rotate: int, effort: DecodeMode = DecodeMode.FULL, threaded: bool = False
+        self, stream: Stream, rotate: int, decode_mode: DecodeMode = DecodeMode.FULL, threaded: bool = False
     ):
-        self.effort = effort
+        self.decode_mode = decode_mode
         self._rotate = (stream.rotate + rotate) % 360
-        self._context = _open(stream, effort, threaded)
+        self._context = _open(stream, decode_mode, threaded)
         self._inside: dict[int, Arrival] = {}  # Fed and not yet out, by index.
         self._last_index = 0
         self._stamps_give_order = stream.stamps != "sent"
@@ -60,7 +60,7 @@ class VideoDecoder:
             if arrival := self._arrival_of(frame.pts):
                 index = self._last_index - len(self._inside)
                 load = partial(to_picture, frame, self._rotate, self._pixel_aspect())
-                yield Frame(index, arrival.position_s, arrival.time, arrival.arrived, load, self.effort)
+                yield Frame(index, arrival.position_s, arrival.time, arrival.arrived, load, self.decode_mode)
 
     def _pixel_aspect(self) -> float:
         # A JPEG's dots per inch would count as one, and cameras fill them in carelessly.
@@ -79,13 +79,13 @@ class VideoDecoder:
         return arrival
 
 
-def _open(stream: Stream, effort: DecodeMode, threaded: bool) -> VideoCodecContext:
+def _open(stream: Stream, decode_mode: DecodeMode, threaded: bool) -> VideoCodecContext:
     context = stream.new_decoder()
     if not context.is_open:
         context.thread_count = min(_MAX_THREADS, os.cpu_count() or 1) if threaded else 1
         context.thread_type = ThreadType.AUTO
         context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
-        if effort is not DecodeMode.FULL:
+        if decode_mode is not DecodeMode.FULL:
             context.options |= {"skip_loop_filter": "all", "flags2": "+fast"}
     return context
 
@@ -104,17 +104,17 @@ class AdaptiveDecoder:
         self._sizes = PacketSizes()
 
     @property
-    def effort(self) -> DecodeMode:
+    def decode_mode(self) -> DecodeMode:
         """The decode mode in use."""
-        return self._decoder.effort
+        return self._decoder.decode_mode
 
     def must_wake(self, wanted: DecodeMode) -> bool:
         """Whether `wake` must be called before the next packet."""
-        if self.effort is DecodeMode.FULL:
+        if self.decode_mode is DecodeMode.FULL:
             return False
-        if self.effort is DecodeMode.KEYFRAMES and self._sizes.has_jumped:
+        if self.decode_mode is DecodeMode.KEYFRAMES and self._sizes.has_jumped:
             return True
-        return wanted not in (self.effort, DecodeMode.KEYFRAMES) or self._group_is_full()
+        return wanted not in (self.decode_mode, DecodeMode.KEYFRAMES) or self._group_is_full()
 
     def wake(self) -> Iterator[Frame]:
         """Decodes the kept packets again, in full."""
@@ -134,7 +134,7 @@ class AdaptiveDecoder:
             self._group_bytes += arrival.packet.size
             if wanted is DecodeMode.KEYFRAMES and arrival.position_s - self._group[0].position_s > VERDICT_S:
                 self._earlier = []
-        if self.effort is not DecodeMode.KEYFRAMES:
+        if self.decode_mode is not DecodeMode.KEYFRAMES:
             return frames + self._decoder.decode(arrival)
         if arrival.is_intra:
             keyframe = self._decoder.decode(arrival) + self._decoder.drain()
@@ -154,8 +154,8 @@ class AdaptiveDecoder:
 
     def _start_group(self, wanted: DecodeMode) -> list[Frame]:
         frames = []
-        self._earlier = (self._group or []) if self.effort is DecodeMode.KEYFRAMES else []
-        if wanted is not self.effort and self._group is not None and not self._group_is_full():
+        self._earlier = (self._group or []) if self.decode_mode is DecodeMode.KEYFRAMES else []
+        if wanted is not self.decode_mode and self._group is not None and not self._group_is_full():
             frames = self.drain()
             self._decoder = self._new(wanted, self._threaded)
         self._group, self._group_bytes = [], 0

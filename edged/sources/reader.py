@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 class Reader:
     """Connects to one source and decodes its frames.
 
-    One thread uses it. Others may set `effort`, `pace.fps` and `stop`, and read the figures.
+    One thread uses it. Others may set `decode_mode`, `pace.fps` and `stop`, and read the figures.
     """
 
     def __init__(
@@ -53,7 +53,7 @@ class Reader:
         ring: PacketRing | None = None,
     ):
         self.decodes = True  # If not, it gives no frames, and only fills its ring.
-        self.effort = DecodeMode.FULL
+        self.decode_mode = DecodeMode.FULL
         self.pace = Pace(config.fps)
         self.stop = threading.Event()
         self.timeline = timeline or Timeline()
@@ -152,20 +152,20 @@ class Reader:
                 self.last_frame = arrival.arrived
             return
         for arrival in in_bursts(arrivals, lambda position_s: self.pace.is_due(position_s) or is_behind()):
-            if decoder.must_wake(self.effort):
+            if decoder.must_wake(self.decode_mode):
                 yield from self._wake(decoder)
-            if decoder.effort is DecodeMode.CHEAP and arrival.is_intra:
+            if decoder.decode_mode is DecodeMode.CHEAP and arrival.is_intra:
                 self.pace.align(arrival.position_s)  # Leaves the most frames unwanted before the next one.
-            frames = decoder.decode(arrival, self.effort)
+            frames = decoder.decode(arrival, self.decode_mode)
             if not has_keyframe and (frames or arrival.packet.is_keyframe):
                 has_keyframe, since = True, arrival.arrived
             self.awaiting = AWAITING_PICTURE if has_keyframe else AWAITING_KEYFRAME
-            if frames or decoder.effort is DecodeMode.KEYFRAMES:
+            if frames or decoder.decode_mode is DecodeMode.KEYFRAMES:
                 self.last_frame = time.monotonic()
             elif self._live:
                 self._check_progress(arrival.arrived - max(since, self.last_frame or 0))
             yield from frames
-        if decoder.must_wake(self.effort):
+        if decoder.must_wake(self.decode_mode):
             yield from self._wake(decoder)
         if frames := decoder.drain():
             self.last_frame = time.monotonic()
@@ -178,7 +178,7 @@ class Reader:
             raise SourceError(f"no keyframe came in {MAX_KEYFRAME_WAIT_S:g} s; {_KEYFRAME_ADVICE}")
 
     def _wake(self, decoder: AdaptiveDecoder) -> Iterator[Frame]:
-        if decoder.effort is DecodeMode.KEYFRAMES:  # Nobody has seen the frames between them yet.
+        if decoder.decode_mode is DecodeMode.KEYFRAMES:  # Nobody has seen the frames between them yet.
             self._last_given_s = float("-inf")
             self.pace.restart()
         for frame in decoder.wake():

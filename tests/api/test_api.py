@@ -61,7 +61,7 @@ def test_importing_edged_imports_nothing_heavy():
     beyond_python = {
         name for name in done.stdout.split() if name.split(".")[0] not in sys.stdlib_module_names
     }
-    assert beyond_python == {"edged", "edged._moved"}
+    assert beyond_python == {"edged"}
 
 
 def test_every_public_name_is_there():

@@ -9,7 +9,7 @@ import pytest
 
 from edged.cli.watch_fleet import Fleet
 from edged.cli.watch_text import describe
-from edged.mqtt.listener import Heard
+from edged.outputs.mqtt.listener import Heard
 from tests.mqtt.device import Device, crossing, make_config, report
 from tests.support.process import Process, edged, free_port
 from tests.support.waiting import wait_for

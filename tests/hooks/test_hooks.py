@@ -8,8 +8,8 @@ import pytest
 from edged.config.hook import HookFunction
 from edged.config.loader import load_config
 from edged.core.errors import ConfigError
-from edged.hooks import process, sink
-from edged.hooks.sink import HookSink
+from edged.outputs.hook import process, sink
+from edged.outputs.hook.sink import HookSink
 from edged.pipeline.output import StoredEvent
 from tests.support.commands import run_json
 from tests.support.daemon import Daemon, conveyor_config, problems
@@ -152,7 +152,7 @@ def test_a_hook_that_hangs_delays_no_event_and_dies_with_edged(hook, tmp_path, b
     hook.write("def handle(event): note(event); time.sleep(600)")
     config, heard = conveyor_config(broker, clip.path) | {"on_event": "hooks.py:handle"}, broker.subscribe()
     daemon = Daemon(tmp_path, config)
-    daemon.command[1:3] = ["-c", "import edged.hooks.sink as s; s.SLOW_S = 1; import edged.__main__"]
+    daemon.command[1:3] = ["-c", "import edged.outputs.hook.sink as s; s.SLOW_S = 1; import edged.__main__"]
     with daemon:
         heard.wait("health", lambda health: "behind" in problems(health).get("on_event", ""))
         wait_for(lambda: len(heard.values("belt/event")) > 3 and hook.heard(), "events")

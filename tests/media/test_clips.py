@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from edged.config.camera import CameraConfig
 from edged.core.errors import SourceError
 from edged.imaging.fit import to_rgb
-from edged.media import jobs
-from edged.media.jobs import Clip
-from edged.media.mp4 import picture_at
+from edged.outputs.media import jobs
+from edged.outputs.media.jobs import Clip
+from edged.outputs.media.mp4 import picture_at
 from edged.sources import ring as ring_module
 from edged.sources.nal import annex_b, parameter_sets
 from edged.sources.reader import Reader

@@ -8,10 +8,10 @@ import pytest
 
 from edged.config.camera import CameraConfig
 from edged.core.prediction import Detection
-from edged.media import writer as writer_module
-from edged.media.jobs import BEFORE_S, MAX_CLIP_S
-from edged.media.recorder import Recorder
-from edged.media.writer import MediaWriter
+from edged.outputs.media import writer as writer_module
+from edged.outputs.media.jobs import BEFORE_S, MAX_CLIP_S
+from edged.outputs.media.recorder import Recorder
+from edged.outputs.media.writer import MediaWriter
 from edged.sources.ring import PacketRing
 from tests.mqtt.device import event, report
 from tests.support.waiting import wait_for

@@ -3,8 +3,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from edged.core.errors import EdgedError
-from edged.mqtt.client import connect
-from edged.mqtt.client.probe import try_broker
+from edged.outputs.mqtt.client import connect
+from edged.outputs.mqtt.client.probe import try_broker
 from tests.mqtt.device import Device, make_config
 
 

@@ -9,7 +9,7 @@ from edged.core.events import Event
 from edged.core.frame import Frame, Picture
 from edged.core.prediction import Detection, Prediction
 from edged.core.report import Report
-from edged.mqtt.publisher import CameraEntry, Publisher
+from edged.outputs.mqtt.publisher import CameraEntry, Publisher
 from edged.store.outbox import Outbox
 from tests.support.waiting import wait_for
 

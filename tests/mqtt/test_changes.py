@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edged.core.prediction import Detection, Prediction, Segment
-from edged.mqtt.changes import differs
+from edged.outputs.mqtt.changes import differs
 
 
 def person(x, score=0.8, track=1):

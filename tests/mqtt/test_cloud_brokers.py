@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from edged.core.errors import ConfigError
-from edged.mqtt.client import link, rate_limit, refusals
-from edged.mqtt.topics import Message
+from edged.outputs.mqtt.client import link, rate_limit, refusals
+from edged.outputs.mqtt.topics import Message
 from tests.mqtt.cloud import AlpnFront, RateLimitFront
 from tests.mqtt.device import LINE, crossing, event, make_config
 from tests.mqtt.peers import Wire, retained

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edged.core.errors import InputError
-from edged.mqtt.commands import NAMES, Command, CommandReader, parse_command, reply_payload
-from edged.mqtt.topics import Message
+from edged.outputs.mqtt.commands import NAMES, Command, CommandReader, parse_command, reply_payload
+from edged.outputs.mqtt.topics import Message
 from tests.support.waiting import wait_for
 
 TOPIC = "edged/porch/command"

@@ -3,7 +3,7 @@ import socket
 import paho.mqtt.client as paho
 import pytest
 
-from edged.mqtt.client.identity import client_id
+from edged.outputs.mqtt.client.identity import client_id
 from tests.mqtt.device import event, report
 from tests.mqtt.peers import amqtt, password_file
 from tests.support.broker import Mosquitto, Subscriber

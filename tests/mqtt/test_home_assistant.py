@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from edged.core.view import ViewStatus
-from edged.mqtt.commands import Command, parse_command
+from edged.outputs.mqtt.commands import Command, parse_command
 from tests.mqtt.device import LINE, ZONE, crossing, event
 from tests.mqtt.peers import retained
 from tests.support import needs

@@ -8,12 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from edged.mqtt.client import link, network, unconfirmed
-from edged.mqtt.client.bandwidth import Bandwidth
-from edged.mqtt.client.connect import connect
-from edged.mqtt.client.failures import BrokerError
-from edged.mqtt.client.refusals import Refusals
-from edged.mqtt.topics import Message
+from edged.outputs.mqtt.client import link, network, unconfirmed
+from edged.outputs.mqtt.client.bandwidth import Bandwidth
+from edged.outputs.mqtt.client.connect import connect
+from edged.outputs.mqtt.client.failures import BrokerError
+from edged.outputs.mqtt.client.refusals import Refusals
+from edged.outputs.mqtt.topics import Message
 from tests.mqtt.device import crossing, event, make_config, report
 from tests.mqtt.peers import Wire, retained
 from tests.support.broker import Mosquitto

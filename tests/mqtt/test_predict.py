@@ -3,7 +3,7 @@ from concurrent.futures import Future
 import pytest
 
 from edged.core.errors import InputError, Overloaded
-from edged.mqtt import predict
+from edged.outputs.mqtt import predict
 from tests.mqtt.peers import ask, echo
 from tests.support.waiting import wait_for
 

@@ -1,9 +1,9 @@
 import pytest
 
 from edged.core.prediction import ClassScore, Prediction
-from edged.mqtt.client import identity
-from edged.mqtt.commands import Command
-from edged.mqtt.publisher import needs_new_connection
+from edged.outputs.mqtt.client import identity
+from edged.outputs.mqtt.commands import Command
+from edged.outputs.mqtt.publisher import needs_new_connection
 from tests.mqtt.device import LINE, ZONE, crossing, event, make_config, report
 from tests.mqtt.peers import retained
 from tests.support.waiting import wait_for

@@ -2,7 +2,7 @@
 
 import pytest
 
-from edged.mqtt.client import refusals
+from edged.outputs.mqtt.client import refusals
 from tests.mqtt.device import event
 from tests.mqtt.peers import retained
 from tests.support.broker import AclMosquitto

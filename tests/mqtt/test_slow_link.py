@@ -14,8 +14,8 @@ import pytest
 
 from edged.imaging.draw import encode_jpeg
 from edged.imaging.shrink import encode_within
-from edged.mqtt.client import link, overdue
-from edged.mqtt.commands import Command
+from edged.outputs.mqtt.client import link, overdue
+from edged.outputs.mqtt.commands import Command
 from edged.store.outbox import Outbox
 from tests.mqtt.device import LINE, crossing, event, report
 from tests.mqtt.peers import Wire

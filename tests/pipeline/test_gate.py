@@ -29,9 +29,9 @@ class Watch:
         self.gate, self.count = Gate(CameraConfig(source="0", **keys), task), 0
         assert self.see(ROOM) == (WHOLE,)
 
-    def see(self, luma, tracks=(), effort=DecodeMode.FULL, rotate=0):
+    def see(self, luma, tracks=(), decode_mode=DecodeMode.FULL, rotate=0):
         picture = Picture((luma, CHROMA, CHROMA), rotate)
-        frame = Frame(self.count, self.count / 5, 0, 0, lambda: picture, effort)
+        frame = Frame(self.count, self.count / 5, 0, 0, lambda: picture, decode_mode)
         self.count += 1
         look = self.gate.consider(frame, tracks, any(track.undecided for track in tracks), (300, 300))
         if look:
@@ -44,7 +44,7 @@ def test_a_still_scene_is_looked_at_every_ten_seconds_and_no_more():
     looks = [0] + [index for index in range(1, 200) if watch.see(ROOM)]
     assert all(25 <= gap <= 50 for gap in np.diff([*looks]))
     assert looks[-1] >= 150
-    assert watch.gate.effort is DecodeMode.CHEAP
+    assert watch.gate.decode_mode is DecodeMode.CHEAP
 
 
 def test_noise_and_changing_light_are_no_motion():
@@ -213,8 +213,8 @@ def test_a_change_wakes_the_source_and_a_lone_keyframe_waits_for_the_frames_befo
     watch, visited = Watch(eco=eco), with_things((0.4, 0.2, 0.6, 0.9))
     for _ in range(20):
         watch.see(ROOM)
-    assert watch.gate.effort is idle
-    assert (watch.see(visited, effort=idle), watch.gate.effort) == (look, DecodeMode.FULL)
+    assert watch.gate.decode_mode is idle
+    assert (watch.see(visited, decode_mode=idle), watch.gate.decode_mode) == (look, DecodeMode.FULL)
     assert bool(watch.see(visited)) == eco
 
 
@@ -222,9 +222,9 @@ def test_a_lone_speck_is_inferred_and_wakes_the_source_only_if_it_moves():
     watch = Watch()
     for _ in range(20):
         watch.see(ROOM)
-    for x, effort in ((0.5, DecodeMode.CHEAP), (0.51, DecodeMode.FULL)):
-        assert watch.see(with_things((x, 0.5, x + 0.015, 0.53)), effort=DecodeMode.CHEAP)
-        assert watch.gate.effort is effort
+    for x, decode_mode in ((0.5, DecodeMode.CHEAP), (0.51, DecodeMode.FULL)):
+        assert watch.see(with_things((x, 0.5, x + 0.015, 0.53)), decode_mode=DecodeMode.CHEAP)
+        assert watch.gate.decode_mode is decode_mode
 
 
 @pytest.mark.parametrize(("step", "inferences"), [(1, 2), (3, 1)])

@@ -51,7 +51,7 @@ def test_intra_refresh_gives_the_pictures_of_a_full_decode_in_every_mode(tmp_pat
     people, path = needs.shared("data/clips/one-by-one-person-detection.mp4"), tmp_path / "a.mp4"
     ffmpeg("-t", 9, "-i", people, "-vf", "scale=320:180", *REFRESH.split(), "-g", 20, path)
     full, reader = list(read_video(path)), Reader(camera(path, fps=5))
-    reader.effort = mode
+    reader.decode_mode = mode
     frames = list(reader.frames())
     assert len(frames) == 45
     assert all(np.array_equal(each.picture.planes[0], full[each.index].picture.planes[0]) for each in frames)
@@ -60,7 +60,7 @@ def test_intra_refresh_gives_the_pictures_of_a_full_decode_in_every_mode(tmp_pat
 @pytest.mark.parametrize(("group", "fps"), [(1, 5), (2, 5), (4, 5), (6, 5), (12, 5), (25, 0.5), (10, 1)])
 def test_frames_keep_coming_however_often_keyframes_do(tmp_path, group, fps):
     reader = Reader(camera(make(tmp_path / "a.mp4", f"{H264} -g {group}", count=250), fps=fps))
-    reader.effort = DecodeMode.CHEAP
+    reader.decode_mode = DecodeMode.CHEAP
     positions = [frame.position_s for frame in reader.frames()]
     assert 0.8 * 10 * fps <= len(positions) <= 10 * fps + 1
     assert np.diff([*positions, 10]).max() < 2 / fps

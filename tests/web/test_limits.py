@@ -12,10 +12,10 @@ import numpy as np
 import psutil
 import pytest
 
+from edged.outputs.web import connections
+from edged.outputs.web.camera_routes import MAX_VIEWERS
 from edged.serving.budget import MAX_HELD_BYTES, MAX_WORK_BYTES
 from edged.serving.service import MAX_REQUESTS
-from edged.web import connections
-from edged.web.camera_routes import MAX_VIEWERS
 from tests.support.waiting import wait_for
 from tests.web.client import decoded, encoded
 

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from edged.web.camera_routes import MAX_VIEWERS
+from edged.outputs.web.camera_routes import MAX_VIEWERS
 from scripts.conveyor.scene import Conveyor
 from tests.support import needs
 from tests.support.daemon import Daemon, conveyor_config

@@ -16,9 +16,9 @@ from edged.config.loader import load_config
 from edged.config.network import MqttConfig
 from edged.config.schema import Config
 from edged.core.errors import EdgedError
-from edged.mqtt.client.failures import BrokerError, address
-from edged.mqtt.listener import Heard, listen
-from edged.mqtt.topics import Topics
+from edged.outputs.mqtt.client.failures import BrokerError, address
+from edged.outputs.mqtt.listener import Heard, listen
+from edged.outputs.mqtt.topics import Topics
 
 REDRAW_S = 1.0
 _LEAVES = ("status", "health", "camera/+/status", "camera/+/result", "camera/+/event")

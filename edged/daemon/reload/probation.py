@@ -3,7 +3,7 @@
 import time
 
 from edged.config.schema import Config
-from edged.mqtt.publisher import needs_new_connection
+from edged.outputs.mqtt.publisher import needs_new_connection
 
 TRIAL_S = 60.0
 

@@ -1,0 +1,93 @@
+"""Sends the events of the outbox, and removes those that the broker has accepted."""
+
+from collections import deque
+from dataclasses import dataclass
+
+from edged.outputs.mqtt.client.link import Link
+from edged.outputs.mqtt.client.refusals import Outcome
+from edged.outputs.mqtt.topics import Message, Topics
+from edged.store.database import Row
+from edged.store.outbox import Outbox
+
+
+@dataclass
+class _Attempt:
+    position: int
+    row: Row
+    outcome: Outcome | None = None
+
+    def answer(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+class Delivery:
+    """Sends events over one link, in order.
+
+    A refused event stays in the outbox and is tried again. Its camera's later events wait behind it, and
+    those of other cameras go on. `delivered` has the position that each camera has reached on earlier links.
+    """
+
+    def __init__(
+        self, outbox: Outbox, topics: Topics, link: Link, delivered: dict[str, int] | None = None
+    ) -> None:
+        self.is_behind = False  # Whether events are waiting for the link to take them.
+        self._outbox, self._topics, self._link = outbox, topics, link
+        self._delivered = {} if delivered is None else delivered
+        self._sent = dict(self._delivered)
+        self._attempts: deque[_Attempt] = deque()
+        self._refused: dict[str, _Attempt] = {}  # The oldest of each camera.
+        self._position = self._settled = 0  # How far the outbox has been read, and emptied.
+        self._too_large = 0
+
+    def send(self) -> bool:
+        """Sends what the link takes now. True if there may be more that could go at once."""
+        if not (self._outbox.waiting or self._attempts or self._refused):
+            self.is_behind = False
+            return False
+        self.settle()
+        for camera, refused in list(self._refused.items()):
+            if not any(attempt.row.camera == camera for attempt in self._attempts):
+                self._try(refused.position, refused.row)
+        room = self._link.room
+        self.is_behind = bool(self._outbox.waiting) and not room
+        rows = self._outbox.after(self._position, room) if self._outbox.waiting and room else []
+        for position, row in rows:
+            is_due = row.camera not in self._refused and position > self._sent.get(row.camera, 0)
+            if is_due and not self._try(position, row):
+                self.is_behind = True
+                return False
+            self._position = position
+        self.is_behind |= len(rows) == room and bool(rows)
+        return bool(rows) and (not self._attempts or self._attempts[0].outcome is not None)
+
+    def settle(self) -> None:
+        """Takes the broker's answers, and empties the outbox up to the oldest event that has not passed."""
+        while self._attempts and self._attempts[0].outcome is not None:
+            self._take_answer(self._attempts.popleft())
+        pending = (attempt.position - 1 for attempt in (*self._attempts, *self._refused.values()))
+        through = min([self._position, *pending])
+        if through > self._settled or self._too_large:
+            self._outbox.settle(through, self._too_large)
+            self._settled, self._too_large = through, 0
+
+    def _try(self, position: int, row: Row) -> bool:
+        attempt = _Attempt(position, row)
+        message = Message(self._topics.camera(row.camera, "event"), row.payload, qos=1)
+        if not self._link.send(message, attempt.answer):
+            return False
+        self._attempts.append(attempt)
+        self._sent[row.camera] = position
+        return True
+
+    def _take_answer(self, attempt: _Attempt) -> None:
+        camera = attempt.row.camera
+        refused = self._refused.get(camera)
+        if refused and attempt.position > refused.position:
+            return  # It was on its way when an earlier one was refused, and will be sent again after that.
+        if attempt.outcome is Outcome.REFUSED:
+            self._refused[camera] = attempt
+            return
+        self._delivered[camera] = attempt.position
+        self._too_large += attempt.outcome is Outcome.TOO_LARGE
+        if self._refused.pop(camera, None):
+            self._position = min(self._position, attempt.position)

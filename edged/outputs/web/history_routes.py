@@ -1,0 +1,111 @@
+"""/events and /counts.csv: the history, as `edged events` and `edged counts` give it."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
+
+from aiohttp import web
+
+from edged.core.errors import InputError, Overloaded, suggestion
+from edged.core.payloads import Json, dumps
+from edged.outputs.web import connections
+from edged.outputs.web.answers import JSON, Refusal, switch
+from edged.outputs.web.ports import Device
+from edged.store.history import counts, events
+from edged.store.history.periods import ALL_TIME, parse_period
+from edged.store.history.reader import Reader, check_camera
+from edged.store.history.spreadsheet import to_csv
+
+DEFAULT_LIMIT = 1000  # Of events, where the request names no period.
+MAX_QUERIES = 8
+
+_PARAMETERS = ("since", "day", "camera", "label", "local", "csv", "json")
+
+Batches = Iterable[list[Json]]
+
+
+class HistoryRoutes:
+    """Serves the history. It is read on a thread and sent in pieces, so a long answer holds up nobody."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._queries = 0
+        self._one_at_a_time = asyncio.Lock()
+
+    def routes(self) -> list[web.RouteDef]:
+        """Returns the routes to add to the app."""
+        return [
+            web.get("/events", self._events, allow_head=False),
+            web.get("/counts.csv", self._counts, allow_head=False),
+        ]
+
+    async def _events(self, request: web.Request) -> web.StreamResponse:
+        given = _parameters(request, (*_PARAMETERS, "type", "limit", "before"))
+        period, as_csv = parse_period(given("since"), given("day"), time.time()), switch(request, "csv")
+        limit = DEFAULT_LIMIT if period == ALL_TIME and not as_csv else None
+        if typed := given("limit"):
+            limit = int(typed) if typed.isdecimal() and len(typed) < 10 else 0
+        types = events.parse_types(request.query.getall("type", []))
+        query = events.EventQuery(
+            period, given("camera"), given("label"), types, limit, given("before"), switch(request, "local")
+        )
+        columns = events.COLUMNS if as_csv else None
+        return await self._answer(request, partial(events.find_events, query=query), columns)
+
+    async def _counts(self, request: web.Request) -> web.StreamResponse:
+        given, now = _parameters(request, (*_PARAMETERS, "by")), time.time()
+        period = parse_period(given("since"), given("day"), now, default_day="today")
+        by = (given("by") or "hour").lower()
+        query = counts.CountQuery(period, by, given("camera"), given("label"), switch(request, "local"))
+        find = partial(counts.find_counts, query=query, cameras=self._device.config.cameras, now=now)
+        return await self._answer(request, find, None if switch(request, "json") else counts.COLUMNS)
+
+    async def _answer(
+        self, request: web.Request, find: Callable[[Reader], Batches], columns: Sequence[str] | None
+    ) -> web.StreamResponse:
+        """Sends CSV of these columns, or without them a JSON array."""
+        if (history := self._device.history) is None:
+            raise Refusal(404, "this device keeps no history; remove history: false from its config")
+        if self._queries >= MAX_QUERIES:
+            raise Overloaded(f"{MAX_QUERIES} queries of the history are under way; try again")
+
+        def batches() -> Iterator[list[Json]]:
+            check_camera(history, request.query.get("camera") or None, self._device.config.cameras)
+            yield from find(history)
+
+        pieces = to_csv(columns, batches()) if columns else _to_json(batches())
+        answer = web.StreamResponse(headers={"Content-Type": "text/csv; charset=utf-8" if columns else JSON})
+        self._queries += 1
+        try:
+            while (piece := await self._next(pieces)) is not None:
+                await answer.prepare(request)  # Only now, since a refusal comes before the first piece.
+                connections.allow(request, connections.IDLE_S)
+                await answer.write(piece.encode(errors="replace"))
+            return answer
+        except Exception:
+            if answer.prepared and request.transport:  # A broken connection shows that the rest is missing.
+                request.transport.abort()
+            raise
+        finally:
+            self._queries -= 1
+
+    async def _next(self, pieces: Iterator[str]) -> str | None:
+        async with self._one_at_a_time:
+            return await asyncio.to_thread(next, pieces, None)
+
+
+def _parameters(request: web.Request, known: Collection[str]) -> Callable[[str], str | None]:
+    """A function that gives a parameter, or None if it is empty. A misspelt one would filter nothing."""
+    for name in request.query.keys() - known:
+        hint = suggestion(name[:40], known) or f"; there are {', '.join(known)}"
+        raise InputError(f"unknown parameter {name[:40]!r}{hint}")
+    return lambda name: request.query.get(name) or None
+
+
+def _to_json(batches: Batches) -> Iterator[str]:
+    separator = "["
+    for batch in filter(None, batches):
+        yield separator + dumps(batch)[1:-1]
+        separator = ","
+    yield "[]" if separator == "[" else "]"

@@ -1,0 +1,120 @@
+"""The HTTP server, on a thread of its own."""
+
+import asyncio
+import errno
+import logging
+import os
+import socket
+import threading
+from collections.abc import Coroutine
+from typing import Any
+
+from aiohttp import web
+
+from edged.config.network import HttpConfig
+from edged.core.errors import EdgedError
+from edged.outputs.web.app import make_app
+from edged.outputs.web.connections import Connection
+from edged.outputs.web.guard import Guard
+from edged.outputs.web.painter import Painter
+from edged.outputs.web.ports import Device, Predictor
+
+MAX_HEADERS = 64
+READ_BUFFER_BYTES = 32 * 1024
+
+_ADVICE = {
+    errno.EADDRINUSE: "stop the program that has this port, or choose another",
+    errno.EACCES: "choose a port above 1023",
+    errno.EADDRNOTAVAIL: "give one of this machine's addresses, or 0.0.0.0 for all",
+}
+
+log = logging.getLogger(__name__)
+# aiohttp logs each malformed request with a traceback and its bytes, which may hold the token.
+_silent_log = logging.Logger("aiohttp", logging.CRITICAL + 1)
+
+
+class Server:
+    """The HTTP server. It listens from the moment it is made, or raises EdgedError."""
+
+    def __init__(self, http: HttpConfig, device: Device, predictor: Predictor) -> None:
+        self._guard, self._painter = Guard(http), Painter(device)
+        self._connections: set[Connection] = set()
+        self._runner = web.AppRunner(
+            make_app(device, predictor, self._guard, self._painter),
+            access_log=None,
+            logger=_silent_log,
+            handler_cancellation=True,
+            auto_decompress=False,
+            max_headers=MAX_HEADERS,
+            read_bufsize=READ_BUFFER_BYTES,
+            shutdown_timeout=0.2,
+        )
+        self._listener: asyncio.Server | None = None
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="http", daemon=True)
+        self._thread.start()
+        try:
+            self._run(self._runner.setup())
+            self._run(self._move(http))
+        except BaseException:
+            self.close()
+            raise
+
+    def configure(self, http: HttpConfig) -> None:
+        """Applies a new address or token. If that fails, raises EdgedError and goes on as before."""
+        if http != self._guard.http:
+            self._run(self._move(http))
+
+    def close(self) -> None:
+        """Closes every connection, and ends the thread."""
+        self._run(self._stop())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def _run(self, work: Coroutine[Any, Any, None]) -> None:
+        asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _move(self, http: HttpConfig) -> None:
+        old, before = self._listener, self._guard.http
+        overlaps = old is not None and before.port == http.port  # Then the two cannot be bound at once.
+        if old and overlaps:
+            old.close()
+        try:
+            self._listener = await self._bind(http)
+        except EdgedError:
+            if overlaps:
+                self._listener = await self._bind(before)
+                await self._listener.start_serving()
+            raise
+        if old:
+            old.close()
+        self._hang_up()  # Streams were admitted under the old token.
+        self._guard.http = http
+        await self._listener.start_serving()
+        log.info("http: the live page is at http://%s/", http.listen)
+
+    async def _bind(self, http: HttpConfig) -> asyncio.Server:
+        handlers = self._runner.server
+        assert handlers
+        try:
+            return await self._loop.create_server(
+                lambda: Connection(handlers, self._connections), http.host, http.port, start_serving=False
+            )
+        except (socket.gaierror, UnicodeError):
+            cause = "no such host; give an IP address"
+        except OSError as error:
+            number = error.errno or errno.EADDRNOTAVAIL
+            cause = f"{os.strerror(number).lower()}; {_ADVICE.get(number, 'choose another address')}"
+        raise EdgedError(f"cannot listen on {http.listen}: {cause}")
+
+    async def _stop(self) -> None:
+        if self._listener:
+            self._listener.close()
+        self._hang_up()
+        await self._runner.cleanup()
+        self._painter.close()
+
+    def _hang_up(self) -> None:
+        for connection in list(self._connections):
+            connection.hang_up()
