@@ -1,12 +1,14 @@
 """Log lines for the journal, or for a terminal."""
 
 import logging
+import math
 import os
 import queue
 import sys
-import threading
 import time
 from contextlib import suppress
+
+from edged.core.watchdog import heartbeat, start_thread
 
 MAX_WAITING_LINES = 1000
 MAX_LINE_CHARACTERS = 16_000
@@ -30,7 +32,7 @@ class BackgroundHandler(logging.Handler):
         super().__init__()
         self._lines: queue.Queue[str] = queue.Queue(MAX_WAITING_LINES)
         self._dropped = 0
-        threading.Thread(target=self._write_lines, name="log", daemon=True).start()
+        start_thread("log", self._write_lines)
 
     def emit(self, record: logging.LogRecord) -> None:
         """Queues a record."""
@@ -55,6 +57,7 @@ class BackgroundHandler(logging.Handler):
             time.sleep(0.005)
 
     def _write_lines(self) -> None:
+        heartbeat(math.inf)  # Only its death counts: a restart would not unblock whoever reads the log.
         while True:
             data = self._lines.get().encode(errors="backslashreplace")
             with suppress(OSError):

@@ -5,9 +5,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 MAX_STALL_S = 15.0
 MAX_DISK_STALL_S = 600.0  # A restart does not make a card faster, so only one that hangs is worth it.
+
+Result = TypeVar("Result")
 
 _deadlines: dict[threading.Thread, float] = {}  # When each must next show progress.
 
@@ -35,6 +38,16 @@ def working(within_s: float = MAX_STALL_S) -> Iterator[None]:
         _deadlines[thread] = -math.inf
         raise
     del _deadlines[thread]
+
+
+def run_watched(work: Callable[[], Result], within_s: float = MAX_STALL_S) -> Result:
+    """Watches a pool's thread for one job. Its exception goes to a future, and so is no stall."""
+    thread = threading.current_thread()
+    _deadlines[thread] = time.monotonic() + within_s
+    try:
+        return work()
+    finally:
+        del _deadlines[thread]
 
 
 def heartbeat(within_s: float = MAX_STALL_S) -> None:

@@ -1,14 +1,17 @@
 """The work of one request: from its body to its answer, within its share of the memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from edged.config.camera import DEFAULT_THRESHOLD
 from edged.core.errors import InputError
+from edged.core.frame import Pixels
 from edged.core.model import ModelInfo, Tensor, Tensors
 from edged.core.payloads import dumps, result_json
 from edged.core.prediction import Prediction
+from edged.core.watchdog import heartbeat
 from edged.imaging.draw import draw, encode_jpeg
 from edged.imaging.pictures import LEAST_DECODED_SIDE, Size, decode_picture, decoding_cost
 from edged.model.batching import joined
@@ -20,27 +23,28 @@ from edged.serving.request import PredictRequest, check_count, parse_request, pa
 # A camera gets its turn between invokes, so a caller's batch is cut into short ones.
 MAX_INVOKE_BYTES = 256 * 1024
 MAX_INVOKE_SAMPLES = 64
+MAX_STEP_S = 600.0  # For the watchdog. One invoke may wait for a worker to be replaced, and then run.
 JPEG_QUALITY = 90
 _BYTES_PER_RAW_VALUE = 80  # As a Python float in a list, and as text.
 _SMALLER_PICTURE = "send a smaller picture, or a baseline JPEG, which is decoded at a reduced size"
 
+Call = Callable[[Model, bytes, Ticket], bytes]
 
-def infer(model: Model, body: bytes, ticket: Ticket, threshold: float) -> bytes:
-    """Runs the model on a picture file, and answers with a `result` as JSON."""
+
+def infer(
+    model: Model, body: bytes, ticket: Ticket, threshold: float = DEFAULT_THRESHOLD, drawn: bool = False
+) -> bytes:
+    """Runs the model on a picture file, and answers with a `result` as JSON or, if `drawn`, on a JPEG."""
     prepared, size = _prepare_picture(model, body, ticket, "the request's body")
     prediction = model.finish(prepared, model.submit(prepared, caller=True).result(), threshold)
-    cost = _BYTES_PER_RAW_VALUE * sum(values.size for values in prediction.tensors.values())
-    with ticket.budget.work(cost, "writing the result", "ask :predict for so many numbers"):
-        return _held(dumps(result_json(prediction, model.name, size)).encode(), ticket)
-
-
-def infer_drawn(model: Model, body: bytes, ticket: Ticket, threshold: float) -> bytes:
-    """Answers with a JPEG: the picture with its result drawn on it, or an image model's output."""
-    prepared, _ = _prepare_picture(model, body, ticket, "the request's body")
-    prediction = model.finish(prepared, model.submit(prepared, caller=True).result(), threshold)
-    if prediction.image is not None:
-        return _held(encode_jpeg(prediction.image, JPEG_QUALITY), ticket)
-    return _held(_drawn(body, prediction, ticket), ticket)
+    if drawn:
+        answer = encode_jpeg(_drawn(body, prediction, ticket), JPEG_QUALITY)
+    else:
+        cost = _BYTES_PER_RAW_VALUE * sum(values.size for values in prediction.tensors.values())
+        with ticket.budget.work(cost, "writing the result", "ask :predict for so many numbers"):
+            answer = dumps(result_json(prediction, model.name, size)).encode()
+    ticket.hold(len(answer))
+    return answer
 
 
 def predict(model: Model, body: bytes, ticket: Ticket) -> bytes:
@@ -50,6 +54,7 @@ def predict(model: Model, body: bytes, ticket: Ticket) -> bytes:
         ticket.hold(request.size)
     parts = []
     for prepared, is_instance in _invokes(model, request, ticket):
+        heartbeat(MAX_STEP_S)
         (outputs,) = model.invoke_batch([prepared], caller=True)
         if is_instance and not prepared.engine.batcher.has_batch_axis:
             outputs = {name: _as_one_row(values) for name, values in outputs.items()}
@@ -70,16 +75,13 @@ def _prepare_picture(model: Model, data: bytes, ticket: Ticket, origin: str) -> 
     return prepared, size
 
 
-def _drawn(data: bytes, prediction: Prediction, ticket: Ticket) -> bytes:
+def _drawn(data: bytes, prediction: Prediction, ticket: Ticket) -> Pixels:
+    """The picture with its result drawn on it, or an image model's output."""
+    if prediction.image is not None:
+        return prediction.image
     at_least = (LEAST_DECODED_SIDE, LEAST_DECODED_SIDE)
     with ticket.budget.work(decoding_cost(data, at_least), "drawing the picture", _SMALLER_PICTURE):
-        pixels = draw(decode_picture(data, "the picture", at_least).picture, prediction)
-    return encode_jpeg(pixels, JPEG_QUALITY)
-
-
-def _held(answer: bytes, ticket: Ticket) -> bytes:
-    ticket.hold(len(answer))
-    return answer
+        return draw(decode_picture(data, "the picture", at_least).picture, prediction)
 
 
 def _invokes(model: Model, request: PredictRequest, ticket: Ticket) -> Iterator[tuple[Prepared, bool]]:

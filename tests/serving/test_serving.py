@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import json
+import threading
 import tracemalloc
 
 import numpy as np
@@ -11,9 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edged.config.model import ModelConfig
+from edged.core import watchdog
 from edged.core.errors import InputError, Overloaded, TooLarge
 from edged.model.model import Model
 from edged.runtime.workers import Workers
+from edged.serving import service
 from edged.serving.answer import write_answer
 from edged.serving.budget import MAX_HELD_BYTES, Budget, Ticket
 from edged.serving.request import parse_request, parsing_cost
@@ -189,17 +192,17 @@ def test_binary_outputs_are_base64():
 
 def test_memory_is_given_back_only_when_the_work_for_a_caller_who_left_has_ended():
     budget = Budget()
-    ticket = Ticket(budget)
+    ticket = Ticket(budget, is_json=False)
     ticket.hold(MAX_HELD_BYTES // 2)
     ticket.set_at_work(True)
     ticket.close()
-    for refused in (lambda: Ticket(budget).hold(MAX_HELD_BYTES // 2), lambda: ticket.hold(0)):
+    for refused in (lambda: Ticket(budget, is_json=False).hold(MAX_HELD_BYTES // 2), lambda: ticket.hold(0)):
         with pytest.raises(Overloaded):
             refused()
     ticket.set_at_work(False)
     assert budget.held == 0
     with pytest.raises(TooLarge):
-        Ticket(budget).hold(MAX_HELD_BYTES)
+        Ticket(budget, is_json=False).hold(MAX_HELD_BYTES)
 
 
 def test_large_json_bodies_leave_room_for_one_of_them_to_be_answered():
@@ -212,3 +215,29 @@ def test_large_json_bodies_leave_room_for_one_of_them_to_be_answered():
     first.set_at_work(True)
     first.hold(16 * 2**20)
     assert budget.held == 36 * 2**20
+
+
+def test_a_burst_of_small_bodies_leaves_room_for_their_answers():
+    budget, waiting = Budget(), []
+    with pytest.raises(Overloaded):
+        for _ in range(500):
+            waiting.append(Ticket(budget, is_json=False))
+            waiting[-1].hold(2**17)
+    waiting[0].set_at_work(True)
+    waiting[0].hold(2**19)
+    assert budget.held == 44 * 2**20 + 2**19
+
+
+def test_the_watchdog_sees_a_stuck_request_and_not_a_failed_one(models, monkeypatch):
+    monkeypatch.setattr(service, "MAX_STEP_S", 0)
+    go_on = threading.Event()
+
+    def is_stalled():
+        return any(name.startswith("serving") for name in watchdog.stalled())
+
+    with contextlib.closing(Serving(lambda: go_on.wait(60) and models)) as serving:
+        future = serving.answer("list", b"{}")
+        wait_for(is_stalled)
+        go_on.set()
+        assert isinstance(future.exception(), InputError)
+        assert not is_stalled()

@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from aiohttp import web
 
 from edged.outputs.web import connections
 from edged.outputs.web.camera_routes import MAX_VIEWERS
 from edged.serving.budget import MAX_HELD_BYTES, MAX_WORK_BYTES
-from edged.serving.service import MAX_REQUESTS
+from edged.serving.service import MAX_HTTP_REQUESTS
 from tests.support.waiting import wait_for
 from tests.web.client import decoded, encoded
 
@@ -67,7 +68,7 @@ def test_a_connection_that_says_nothing_is_hung_up_on(monkeypatch):
     async def stay_silent():
         everyone, loop = set(), asyncio.get_running_loop()
         server = await loop.create_server(
-            lambda: connections.Connection(asyncio.Protocol, everyone), "127.0.0.1"
+            lambda: connections.Connection(web.Server(None), everyone), "127.0.0.1"
         )
         async with server:
             reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
@@ -78,15 +79,15 @@ def test_a_connection_that_says_nothing_is_hung_up_on(monkeypatch):
 
 
 def test_overload_is_refused_while_the_others_still_wait(box):
-    with ThreadPoolExecutor(MAX_REQUESTS + 6) as pool:
+    with ThreadPoolExecutor(MAX_HTTP_REQUESTS + 6) as pool:
         with ExitStack() as frozen:
             for worker in box.workers():
                 worker.suspend()
                 frozen.callback(worker.resume)
-            asked = [pool.submit(box.http.ask, TABLE, ROW) for _ in range(MAX_REQUESTS + 6)]
+            asked = [pool.submit(box.http.ask, TABLE, ROW) for _ in range(MAX_HTTP_REQUESTS + 6)]
             refused = [future.result() for future in islice(as_completed(asked), 6)]
         assert {(answer.status, answer.headers["Retry-After"]) for answer in refused} == {(429, "1")}
-        assert [future.result().status for future in asked].count(200) == MAX_REQUESTS
+        assert [future.result().status for future in asked].count(200) == MAX_HTTP_REQUESTS
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from edged.core.errors import InputError, TooLarge, suggestion
 from edged.core.payloads import Json, dumps
 from edged.core.text import decode_verbatim
-from edged.outputs.mqtt.throttle import Allowance, RareLog
+from edged.outputs.mqtt.throttle import RateLimitedLog, TokenBucket
 from edged.outputs.mqtt.topics import Message
 
 NAMES = ("pause", "resume", "snapshot", "reset_counts", "reload", "infer", "accept_view")
@@ -70,9 +70,9 @@ class CommandReader:
 
     def __init__(self, on_command: Callable[[Command], None], reply: Callable[[bytes], None]) -> None:
         self._on_command, self._reply = on_command, reply
-        self._allowance = Allowance(MAX_COMMANDS_PER_S, MAX_COMMAND_BURST)
-        self._refusals = Allowance(10 * MAX_COMMANDS_PER_S, 10 * MAX_COMMAND_BURST)
-        self._log = RareLog("ignored a command")
+        self._allowance = TokenBucket(MAX_COMMANDS_PER_S, MAX_COMMAND_BURST)
+        self._refusals = TokenBucket(10 * MAX_COMMANDS_PER_S, 10 * MAX_COMMAND_BURST)
+        self._log = RateLimitedLog("ignored a command")
 
     def read(self, message: Message) -> None:
         """Takes one message from the command topic."""

@@ -57,7 +57,7 @@ class Publisher:
         self._seen: dict[str, list[str]] = {}
         self._published: dict[str, tuple[int, Prediction]] = {}  # With the queue's losses at that time.
         self._image_due: set[str] = set()
-        self._network = Network(config.mqtt, self._topics, outbox, self._on_message, self._on_tick)
+        self._network = Network(config.mqtt, self._topics, outbox, self._on_message)
         self._send_queue = self._network.send_queue
         self._announcer = Announcer(self._topics, outbox, self._send_queue, config.mqtt.host)
         self._commands = CommandReader(on_command, self._reply)
@@ -231,6 +231,3 @@ class Publisher:
             self._predict.read(message)
         elif mqtt.home_assistant and message.payload == b"online":
             self._announcer.repeat()
-
-    def _on_tick(self) -> None:
-        self._predict.advance()

@@ -24,7 +24,7 @@ class Refusal(Exception):
         self.status = status
 
 
-def json_answer(payload: object, status: int = 200) -> web.Response:
+def json_response(payload: object, status: int = 200) -> web.Response:
     """Returns an answer with a JSON body."""
     return web.Response(body=dumps(payload).encode(errors="replace"), status=status, content_type=JSON)
 
@@ -64,7 +64,7 @@ async def answer_failures(request: web.Request, handler: Handler) -> web.StreamR
 
 
 def _failure(status: int, words: str) -> web.Response:
-    answer = json_answer({"error": words}, status)
+    answer = json_response({"error": words}, status)
     if status in (429, 503):
         answer.headers["Retry-After"] = "1"
     if status == 401:

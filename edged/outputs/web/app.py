@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from edged.outputs.web.answers import answer_failures, json_answer
+from edged.outputs.web.answers import answer_failures, json_response
 from edged.outputs.web.camera_routes import CameraRoutes
 from edged.outputs.web.guard import MAX_FORM_BYTES, Guard, add_headers
 from edged.outputs.web.history_routes import HistoryRoutes
@@ -11,10 +11,11 @@ from edged.outputs.web.metrics import Metrics
 from edged.outputs.web.model_routes import ModelRoutes
 from edged.outputs.web.page_routes import PageRoutes
 from edged.outputs.web.painter import Painter
-from edged.outputs.web.ports import Device, Predictor
+from edged.outputs.web.ports import Device
+from edged.serving.service import Serving
 
 
-def make_app(device: Device, predictor: Predictor, guard: Guard, painter: Painter) -> web.Application:
+def make_app(device: Device, serving: Serving, guard: Guard, painter: Painter) -> web.Application:
     """Returns the application, with every route behind the guard."""
     cameras = CameraRoutes(device, painter)
     metrics = Metrics(device, lambda: cameras.viewers, lambda: painter.painted)
@@ -22,7 +23,7 @@ def make_app(device: Device, predictor: Predictor, guard: Guard, painter: Painte
     async def health(request: web.Request) -> web.Response:
         whole = device.health()
         shown = whole if guard.admits(request) else {"state": whole["state"]}
-        return json_answer(shown, 200 if whole["state"] == "ok" else 503)
+        return json_response(shown, 200 if whole["state"] == "ok" else 503)
 
     app = web.Application(
         middlewares=[metrics.count, answer_failures, guard.check],
@@ -39,7 +40,7 @@ def make_app(device: Device, predictor: Predictor, guard: Guard, painter: Painte
             *PageRoutes(device).routes(),
             *HistoryRoutes(device).routes(),
             *MediaRoutes(device).routes(),
-            *ModelRoutes(device, predictor).routes(),
+            *ModelRoutes(device, serving).routes(),
         ]
     )
     return app

@@ -67,9 +67,9 @@ class CameraRoutes:
         camera = self._known(request.match_info["camera"])
         if self._device.config.cameras[camera].private:
             raise Refusal(403, f"the camera {camera} is private")
-        if (jpeg := await self._painter.jpeg(camera, _overlay(request))) is None:
+        if (painting := await self._painter.painting(camera, _overlay(request))) is None:
             raise Refusal(503, f"the camera {camera} is offline or paused; see /healthz")
-        return web.Response(body=jpeg, content_type=JPEG)
+        return web.Response(body=painting.jpeg, content_type=JPEG)
 
     async def _one_camera(self, request: web.Request) -> web.StreamResponse:
         cameras = [self._known(request.match_info["camera"])]

@@ -1,20 +1,34 @@
 """Bounds connections in number and time, which aiohttp leaves to a proxy in front of it."""
 
 import asyncio
-from collections.abc import Callable
+import logging
 from typing import cast
 
 from aiohttp import web
 
 MAX_CONNECTIONS = 128
 IDLE_S = 30.0  # For a request's head to arrive, and for a viewer to take a picture.
+MAX_HEADERS = 64
+READ_BUFFER_BYTES = 32 * 1024
+
+# aiohttp logs each malformed request with a traceback and its bytes, which may hold the token.
+_silent_log = logging.Logger("aiohttp", logging.CRITICAL + 1)
 
 
-class Connection(asyncio.Protocol):
-    """Stands between a socket and aiohttp, and hangs up at a deadline, which requests move on."""
+class Connection(web.RequestHandler):
+    """aiohttp's side of one socket, with a deadline at which it hangs up. Requests move that on."""
 
-    def __init__(self, handler: Callable[[], asyncio.Protocol], everyone: set["Connection"]) -> None:
-        self._handler, self._everyone = handler(), everyone
+    def __init__(self, server: web.Server, everyone: set["Connection"]) -> None:
+        super().__init__(
+            server,
+            loop=asyncio.get_running_loop(),
+            access_log=_silent_log,
+            logger=_silent_log,
+            auto_decompress=False,
+            max_headers=MAX_HEADERS,
+            read_bufsize=READ_BUFFER_BYTES,
+        )
+        self._everyone = everyone
         self._timer: asyncio.TimerHandle | None = None
         self.deadline = 0.0
 
@@ -38,34 +52,17 @@ class Connection(asyncio.Protocol):
             min(self._everyone, key=lambda other: other.deadline).hang_up()
         self._everyone.add(self)
         self.allow(IDLE_S)
-        self._handler.connection_made(transport)
+        super().connection_made(transport)
 
-    def connection_lost(self, exc: Exception | None) -> None:
+    def connection_lost(self, exc: BaseException | None) -> None:
         """Forgets the connection, and tells aiohttp."""
         self._everyone.discard(self)
         if self._timer:
             self._timer.cancel()
-        self._handler.connection_lost(exc)
-
-    def data_received(self, data: bytes) -> None:
-        """Passes bytes on to aiohttp."""
-        self._handler.data_received(data)
-
-    def eof_received(self) -> bool | None:
-        """Passes the end of the input on to aiohttp."""
-        return self._handler.eof_received()
-
-    def pause_writing(self) -> None:
-        """Tells aiohttp that the socket's buffer is full."""
-        self._handler.pause_writing()
-
-    def resume_writing(self) -> None:
-        """Tells aiohttp that the socket's buffer has room again."""
-        self._handler.resume_writing()
+        super().connection_lost(exc)
 
 
 def allow(request: web.BaseRequest, seconds: float) -> None:
-    """Gives the request's connection this long from now."""
-    transport = request.transport
-    if transport and isinstance(connection := transport.get_protocol(), Connection):
-        connection.allow(seconds)
+    """Gives the request's connection this long from now, unless it has been lost."""
+    if request.transport:
+        cast(Connection, request.protocol).allow(seconds)

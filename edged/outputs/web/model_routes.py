@@ -3,9 +3,9 @@
 import asyncio
 import copy
 import io
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing, suppress
+from functools import partial
 
 from aiohttp import web
 
@@ -14,9 +14,12 @@ from edged.core.errors import EdgedError, InputError, TooLarge, suggestion
 from edged.core.model import TensorInfo
 from edged.core.payloads import Json
 from edged.core.quantization import is_quantized
-from edged.outputs.web.answers import JPEG, JSON, Refusal, json_answer
+from edged.outputs.web.answers import JPEG, JSON, Refusal, json_response
 from edged.outputs.web.connections import allow
-from edged.outputs.web.ports import Device, LoadedModel, Predictor, Ticket
+from edged.outputs.web.ports import Device, LoadedModel
+from edged.serving.budget import Ticket
+from edged.serving.calls import Call, infer, predict
+from edged.serving.service import Serving
 
 MAX_BODY_BYTES = 16 * 2**20
 MAX_TRANSFER_S = 60.0  # For a body to arrive, and again for the answer to be taken.
@@ -32,8 +35,8 @@ _TYPE_NAMES = {"float16": "HALF", "float32": "FLOAT", "float64": "DOUBLE", "byte
 class ModelRoutes:
     """Serves each model's status, metadata and predictions."""
 
-    def __init__(self, device: Device, predictor: Predictor) -> None:
-        self._device, self._predictor = device, predictor
+    def __init__(self, device: Device, serving: Serving) -> None:
+        self._device, self._serving = device, serving
 
     def routes(self) -> list[web.RouteDef]:
         """Returns the routes to add to the app."""
@@ -54,7 +57,9 @@ class ModelRoutes:
         problem = "" if model.ready else model.problem or ""
         status = {"error_code": "UNAVAILABLE" if problem else "OK", "error_message": problem}
         state = "AVAILABLE" if model.ready else "LOADING"
-        return json_answer({"model_version_status": [{"version": VERSION, "state": state, "status": status}]})
+        return json_response(
+            {"model_version_status": [{"version": VERSION, "state": state, "status": status}]}
+        )
 
     async def _metadata(self, request: web.Request) -> web.Response:
         name, model = self._model(request)
@@ -64,7 +69,7 @@ class ModelRoutes:
             "method_name": "tensorflow/serving/predict",
         }
         signatures = dict.fromkeys(("serving_default", model.info.signature or "serving_default"), signature)
-        return json_answer(
+        return json_response(
             {
                 "model_spec": {"name": name, "signature_name": "", "version": VERSION},
                 "metadata": {"signature_def": {"signature_def": signatures}},
@@ -72,33 +77,21 @@ class ModelRoutes:
         )
 
     async def _predict(self, request: web.Request) -> web.StreamResponse:
-        name, _ = self._model(request)
-        return await self._serve(
-            request, JSON, lambda body, ticket: self._predictor.predict(name, body, ticket), is_json=True
-        )
+        return await self._serve(request, predict, JSON)
 
     async def _infer(self, request: web.Request) -> web.StreamResponse:
-        name, _ = self._model(request)
-        threshold, drawn = _threshold(request), JPEG in request.headers.get("Accept", "").lower()
         if request.content_type == "multipart/form-data":
             raise InputError(
                 "send the picture itself as the body, as with curl --data-binary @FILE, not a form"
             )
-        return await self._serve(
-            request,
-            JPEG if drawn else JSON,
-            lambda body, ticket: self._predictor.infer(name, body, ticket, threshold, drawn),
-        )
+        drawn = JPEG in request.headers.get("Accept", "").lower()
+        call = partial(infer, threshold=_threshold(request), drawn=drawn)
+        return await self._serve(request, call, JPEG if drawn else JSON)
 
-    async def _serve(
-        self,
-        request: web.Request,
-        content_type: str,
-        call: Callable[[bytes, Ticket], Future[bytes]],
-        is_json: bool = False,
-    ) -> web.StreamResponse:
-        with closing(self._predictor.ticket(is_json)) as ticket:
-            future = call(await _body(request, ticket), ticket)
+    async def _serve(self, request: web.Request, call: Call, content_type: str) -> web.StreamResponse:
+        name, _ = self._model(request)
+        with closing(Ticket(self._serving.budget, is_json=call is predict)) as ticket:
+            future = self._serving.submit(call, name, await _body(request, ticket), ticket)
             allow(request, MAX_ANSWER_S)
             return await _send(request, await _outcome(future), content_type)
 

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from edged.config.camera import CameraConfig
 from edged.core.payloads import Json
-from edged.outputs.web.answers import json_answer
+from edged.outputs.web.answers import json_response
 from edged.outputs.web.guard import STATIC
 from edged.outputs.web.ports import Device
 
@@ -35,7 +35,7 @@ class PageRoutes:
 
     async def _status(self, _request: web.Request) -> web.Response:
         device, config, now = self._device, self._device.config, datetime.now().astimezone()
-        return json_answer(
+        return json_response(
             {
                 "device": config.device,
                 "health": device.health(),

@@ -5,12 +5,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import partial
 
 from edged.config.camera import CameraConfig
 from edged.core.frame import Frame
 from edged.core.payloads import Json, rounded
 from edged.core.prediction import Prediction
 from edged.core.report import Report
+from edged.core.watchdog import run_watched
 from edged.imaging.draw import draw, encode_jpeg
 from edged.imaging.fit import to_rgb
 from edged.outputs.web.ports import Device
@@ -19,6 +21,7 @@ from edged.scene.candidates import anchor_point
 MAX_FPS = 20
 UNDRAWN_QUALITY = 92  # Models are taught from these pictures.
 MAX_CLASSES = 3  # Of a classifier, in the notes.
+MAX_PAINT_S = 120.0  # For the watchdog.
 _SLACK_S = 0.2
 _EDGE = 0.02
 
@@ -56,13 +59,8 @@ class Painter:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="painter")
         self._last: dict[tuple[str, Overlay], _Job] = {}
 
-    async def jpeg(self, camera: str, overlay: Overlay = Overlay.ALL) -> bytes | None:
-        """Returns the camera's picture, or None while it has none."""
-        painting = await self.painting(camera, overlay)
-        return painting.jpeg if painting else None
-
     async def painting(self, camera: str, overlay: Overlay) -> Painting | None:
-        """Returns the picture with its notes. It is the very same object until there is a newer one."""
+        """Returns the camera's picture, if it has one. It is the very same object until there is a newer."""
         cameras = self._device.config.cameras
         frame, report = self._device.latest(camera) if camera in cameras else (None, None)
         if frame is None:
@@ -79,7 +77,8 @@ class Painter:
         if last is None or (
             moment > last.moment and last.painting.done() and now - last.begun >= 1 / MAX_FPS
         ):
-            work = self._thread.submit(self._paint, camera, cameras[camera], frame, report, overlay)
+            paint = partial(self._paint, camera, cameras[camera], frame, report, overlay)
+            work = self._thread.submit(run_watched, paint, MAX_PAINT_S)
             self._last = {key: kept for key, kept in self._last.items() if key[0] in cameras}
             last = self._last[camera, overlay] = _Job(moment, now, cameras[camera], asyncio.wrap_future(work))
         return await asyncio.shield(last.painting)

@@ -3,9 +3,10 @@
 import asyncio
 import errno
 import logging
+import math
 import os
+import selectors
 import socket
-import threading
 from collections.abc import Coroutine
 from typing import Any
 
@@ -13,14 +14,15 @@ from aiohttp import web
 
 from edged.config.network import HttpConfig
 from edged.core.errors import EdgedError
+from edged.core.watchdog import heartbeat, start_thread
 from edged.outputs.web.app import make_app
 from edged.outputs.web.connections import Connection
 from edged.outputs.web.guard import Guard
 from edged.outputs.web.painter import Painter
-from edged.outputs.web.ports import Device, Predictor
+from edged.outputs.web.ports import Device
+from edged.serving.service import Serving
 
-MAX_HEADERS = 64
-READ_BUFFER_BYTES = 32 * 1024
+MAX_CALLBACK_S = 120.0  # For the watchdog. A few handlers touch the disk.
 
 _ADVICE = {
     errno.EADDRINUSE: "stop the program that has this port, or choose another",
@@ -29,30 +31,29 @@ _ADVICE = {
 }
 
 log = logging.getLogger(__name__)
-# aiohttp logs each malformed request with a traceback and its bytes, which may hold the token.
-_silent_log = logging.Logger("aiohttp", logging.CRITICAL + 1)
+
+
+class _WatchedSelector(selectors.DefaultSelector):
+    """Shows the watchdog each turn of the event loop, which may wait for ever while it is idle."""
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        heartbeat(math.inf)
+        ready = super().select(timeout)
+        heartbeat(MAX_CALLBACK_S)
+        return ready
 
 
 class Server:
     """The HTTP server. It listens from the moment it is made, or raises EdgedError."""
 
-    def __init__(self, http: HttpConfig, device: Device, predictor: Predictor) -> None:
+    def __init__(self, http: HttpConfig, device: Device, serving: Serving) -> None:
         self._guard, self._painter = Guard(http), Painter(device)
         self._connections: set[Connection] = set()
-        self._runner = web.AppRunner(
-            make_app(device, predictor, self._guard, self._painter),
-            access_log=None,
-            logger=_silent_log,
-            handler_cancellation=True,
-            auto_decompress=False,
-            max_headers=MAX_HEADERS,
-            read_bufsize=READ_BUFFER_BYTES,
-            shutdown_timeout=0.2,
-        )
+        app = make_app(device, serving, self._guard, self._painter)
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.2)
         self._listener: asyncio.Server | None = None
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="http", daemon=True)
-        self._thread.start()
+        self._loop = asyncio.SelectorEventLoop(_WatchedSelector())
+        self._thread = start_thread("http", self._loop.run_forever)
         try:
             self._run(self._runner.setup())
             self._run(self._move(http))

@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 class Network:
-    """The connection to the broker. `on_message` and `on_tick` run on its thread; neither may block."""
+    """The connection to the broker. `on_message` runs on its thread, and must not block."""
 
     def __init__(
         self,
@@ -43,14 +43,13 @@ class Network:
         topics: Topics,
         outbox: Outbox,
         on_message: Callable[[Message], None],
-        on_tick: Callable[[], None],
     ) -> None:
         self.send_queue = SendQueue()
         self.subscriptions: set[str] = set()  # Replaced whole.
         self.bandwidth = Bandwidth()
         self.features = Features(config.retain, config.qos)  # Of the latest connection.
         self._config, self._topics, self._outbox = config, topics, outbox
-        self._on_message, self._on_tick = on_message, on_tick
+        self._on_message = on_message
         self._client_id = config.client_id or client_id(topics.prefix, topics.device)
         will = Message(topics.of("status"), b"offline", qos=1, retain=True)
         self._connector = Connector(config, self._client_id, will)
@@ -216,7 +215,6 @@ class Network:
 
     def _tick(self) -> None:
         self._advanced = time.monotonic()
-        self._on_tick()
 
 
 def _is_shared(topic: str) -> bool:
