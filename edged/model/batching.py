@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import Future
 
 import numpy as np
 
@@ -31,13 +32,11 @@ class Batcher:
         self._resizable = self.has_batch_axis and dynamic and not one_only
         self._warned = False
 
-    def padded(self, inputs: Tensors) -> Tensors:
-        """Repeats the inputs up to the length of a fixed batch."""
-        if self._fixed_batch == 1:
-            return inputs
-        return {
-            name: np.resize(values, (self._fixed_batch, *values.shape[1:])) for name, values in inputs.items()
-        }
+    def submit(self, inputs: Tensors, caller: bool) -> Future[Outputs]:
+        """Queues one inference. The inputs are repeated up to the length of a fixed batch."""
+        if (length := self._fixed_batch) > 1:
+            inputs = {name: np.resize(each, (length, *each.shape[1:])) for name, each in inputs.items()}
+        return self._runner.submit(inputs, caller)
 
     def unpadded(self, outputs: Tensors) -> Tensors:
         """Keeps only the first sample's outputs of a fixed batch."""
@@ -74,7 +73,7 @@ class Batcher:
         results: list[Outputs] = []
         for start in range(0, len(samples), length):
             group = samples[start : start + length]
-            outputs = self._runner.submit(self.padded(joined(group)), caller).result()
+            outputs = self.submit(joined(group), caller).result()
             if any(
                 values.shape[:1] != (max(len(group), self._fixed_batch),)
                 for values in outputs.tensors.values()

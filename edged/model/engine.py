@@ -1,84 +1,88 @@
-"""One model file, ready to use: fitting its input, running it, and decoding its output."""
+"""One model file in its worker: loading it, the picture that it is tried on, and decoding its outputs."""
 
-from collections.abc import Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass, replace
+import logging
 
+import cv2
 import numpy as np
 
-from edged.core.errors import InputError, ModelError
-from edged.core.frame import Picture
-from edged.core.geometry import Box, Polygon
+from edged.config.model import ModelConfig
+from edged.core.errors import ModelError
+from edged.core.frame import Pixels
 from edged.core.model import ModelInfo, Tensors
 from edged.core.placement import Placement
 from edged.core.prediction import Prediction
+from edged.decoders.custom import Custom
 from edged.decoders.decoder import Context, OutOfRange
 from edged.decoders.recognition import Recipe
-from edged.imaging.fit import blank, fit
 from edged.imaging.tensor import TensorFiller
 from edged.model.batching import Batcher
-from edged.model.tensor_input import stored_inputs
-from edged.runtime.runner import Outputs, Runner
+from edged.runtime.self_check import Probe
+from edged.runtime.workers import Workers
+from edged.tflite.depthwise import faulty_weights
 
+_EVERY_SCORE = -1000.0  # As a threshold. It lets negative scores through, so that they are seen.
+_PATCHES = 7  # Along each side.
 
-@dataclass(frozen=True, eq=False)
-class Prepared:
-    """The inputs of one inference, and where they lie in the frame."""
-
-    inputs: Tensors  # With the batch axis, quantized.
-    placement: Placement
-    engine: "Engine"  # The one that they were made for: a fallback may take another size or type.
+log = logging.getLogger(__name__)
 
 
 class Engine:
-    """Prepares inputs for one model file, submits them, and decodes the outputs."""
+    """One model file, with its runner and the means to fill its input and decode its outputs."""
 
-    def __init__(self, info: ModelInfo, recipe: Recipe, runner: Runner) -> None:
-        self.info, self.recipe, self.runner = info, recipe, runner
-        self.batcher = Batcher(
-            info, runner, has_batch_axis=not recipe.picture or "N" in recipe.picture.layout
-        )
-        self._filler = TensorFiller(recipe.picture) if recipe.picture else None
+    def __init__(self, info: ModelInfo, recipe: Recipe, config: ModelConfig, workers: Workers) -> None:
+        if recipe.reader.flaw:
+            raise ModelError(f"{info.path.name} cannot be used: {recipe.reader.flaw}")
+        if faulty := faulty_weights(info):
+            log.warning(
+                "%s has %d depthwise layers whose weights lack a scale for each channel, which makes the "
+                "runtime's answers random. edged has mended them in memory; the file is unchanged.",
+                info.path.name,
+                len(faulty),
+            )
+        self.info, self.recipe = info, recipe
+        self.filler, probe = None, None
+        if picture := recipe.picture:
+            self.filler = TensorFiller(picture)
+            values = self.filler.fill(_patches(picture.size))
+            if "N" in picture.layout:
+                values = np.repeat(values, max(1, picture.tensor.shape[0]), axis=0)
+            probe = Probe([values], self._check_probe_outputs)
+        self.runner = workers.open(info, config, probe)
+        self.batcher = Batcher(info, self.runner, has_batch_axis=not picture or "N" in picture.layout)
 
-    def prepare(self, picture: Picture, region: Box, ignore: Sequence[Polygon] = ()) -> Prepared:
-        """Fits a region of a picture to the model's input."""
-        target = self.recipe.picture
-        if target is None or self._filler is None:
-            takes = ", ".join(f"{tensor.name} {list(tensor.shape)}" for tensor in self.info.inputs)
-            raise InputError(f"{self.info.path.name} takes {takes}, not a picture; give it arrays of numbers")
-        rgb, placement = fit(picture, region, target.size, target.fit)
-        if self.recipe.task not in ("detect", "pose"):  # Objects are ignored by where they stand.
-            blank(rgb, ignore, placement)
-        return Prepared({target.tensor.name: self._filler.fill(rgb)}, placement, self)
+    def decode(self, outputs: Tensors, context: Context) -> Prediction:
+        """Decodes the model's outputs. Raises ModelError if they are not what its decoder expects."""
+        name, decoder = self.info.path.name, self.recipe.reader
+        try:
+            with np.errstate(all="ignore"):  # A broken model's NaNs are dropped, not logged for every frame.
+                return decoder.decode(outputs, context)
+        except OutOfRange as seen:
+            raise ModelError(
+                f"{name}, read by decoder {decoder.name}, gave {seen}",
+                fix="export the model again, or set `decoder` to its family, raw or a class of your own",
+            ) from None
+        except (ValueError, IndexError, TypeError):  # The shapes in a file are only a claim.
+            gives = ", ".join(str(list(values.shape)) for values in outputs.values())
+            raise ModelError(
+                f"{name} gave {gives}, which decoder {decoder.name} cannot read",
+                fix="set `decoder` to raw or to a class of your own",
+            ) from None
 
-    def prepare_tensors(self, real: Tensors) -> Prepared:
-        """Checks and quantizes real values, by input name."""
-        return Prepared(stored_inputs(self.info, real, self.batcher.has_batch_axis), Placement(), self)
+    def _check_probe_outputs(self, outputs: Tensors) -> None:
+        # A user's own decoder may keep state, so it is shown only real pictures.
+        if self.recipe.task == "raw" or isinstance(self.recipe.reader, Custom):
+            return
+        if all(
+            each.size and each.dtype.kind == "f" and not np.isfinite(each).any() for each in outputs.values()
+        ):
+            raise ModelError(
+                f"{self.info.path.name} gave nothing but NaN or infinity for a picture",
+                fix="check `normalize`, or export the model again",
+            )
+        self.decode(outputs, Context(Placement(), (), _EVERY_SCORE, strict=True))
 
-    def submit(self, prepared: Prepared, caller: bool) -> Future[Outputs]:
-        """Queues an inference. `caller` marks a request that is not a camera's."""
-        return self.runner.submit(self.batcher.padded(prepared.inputs), caller)
 
-    def finish(self, prepared: Prepared, outputs: Outputs, threshold: float) -> Prediction:
-        """Decodes the outputs of an inference."""
-        context = Context(prepared.placement, self.recipe.labels, threshold)
-        prediction = decode(self.info, self.recipe, self.batcher.unpadded(outputs.tensors), context)
-        return replace(prediction, inference_ms=outputs.inference_ms)
-
-
-def decode(info: ModelInfo, recipe: Recipe, outputs: Tensors, context: Context) -> Prediction:
-    """Decodes a model's outputs. Raises ModelError if they are not what its decoder expects."""
-    try:
-        with np.errstate(all="ignore"):  # A broken model's NaNs are dropped, not logged for every frame.
-            return recipe.reader.decode(outputs, context)
-    except OutOfRange as seen:
-        raise ModelError(
-            f"{info.path.name}, read by decoder {recipe.decoder}, gave {seen}",
-            fix="export the model again, or set `decoder` to its family, to raw or to a class of your own",
-        ) from None
-    except (ValueError, IndexError, TypeError):  # The shapes in a file are only a claim.
-        gives = ", ".join(str(list(values.shape)) for values in outputs.values())
-        raise ModelError(
-            f"{info.path.name} gave {gives}, which decoder {recipe.decoder} cannot read",
-            fix="set `decoder` to raw or to a class of your own",
-        ) from None
+def _patches(size: tuple[int, int]) -> Pixels:
+    """Soft patches of colour. A plain picture would hide a fault that multiplies by the wrong number."""
+    colours = np.arange(_PATCHES * _PATCHES * 3) ** 2 * 37 % 256
+    return np.asarray(cv2.resize(colours.astype(np.uint8).reshape(_PATCHES, _PATCHES, 3), size), np.uint8)

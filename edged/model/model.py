@@ -3,31 +3,41 @@
 import logging
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 from math import prod
 from pathlib import Path
 
 from edged.config.model import ModelConfig
-from edged.core.errors import ModelError, ModelUnavailable, blaming
+from edged.core.errors import InputError, ModelError, ModelUnavailable, blaming
 from edged.core.frame import Picture
 from edged.core.geometry import WHOLE, Box, Polygon
-from edged.core.model import ModelInfo, Tensors
+from edged.core.model import Tensors
 from edged.core.payloads import Json
+from edged.core.placement import Placement
 from edged.core.prediction import Prediction
+from edged.decoders.decoder import Context
 from edged.decoders.labels.sources import labels_beside
 from edged.decoders.raw import real_outputs
 from edged.decoders.recognition import Recipe, recognise
+from edged.imaging.fit import blank, fit
 from edged.model.batching import joined
 from edged.model.engine import Engine
-from edged.model.engine import Prepared as Prepared
-from edged.model.probe import make_probe
+from edged.runtime.inputs import stored_inputs
 from edged.runtime.runner import Outputs
 from edged.runtime.workers import Workers
-from edged.tflite.depthwise import faulty_weights
 from edged.tflite.model_file import read_model
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """The inputs of one inference, and where they lie in the frame."""
+
+    inputs: Tensors  # With the batch axis, quantized.
+    placement: Placement
+    engine: Engine  # The one that they were made for: a fallback may take another size or type.
 
 
 class Model:
@@ -46,9 +56,9 @@ class Model:
             with blaming("fallback", file=config.fallback):
                 info = read_model(config.fallback)
                 self.recipe, recipe = _matched(config, self.recipe, recognise(info, on_cpu))
-                self._fallback = _open(info, recipe, on_cpu, workers)
+                self._fallback = Engine(info, recipe, on_cpu, workers)
         try:
-            self._first = _open(self.info, self.recipe, config, workers)
+            self._first = Engine(self.info, self.recipe, config, workers)
         except ModelError:
             if self._fallback:
                 self._fallback.runner.close()
@@ -109,30 +119,39 @@ class Model:
 
     def prepare(self, picture: Picture, region: Box = WHOLE, ignore: Sequence[Polygon] = ()) -> Prepared:
         """Makes the input for a region of a picture. A model that finds no objects sees `ignore` as gray."""
-        return self._in_use().prepare(picture, region, ignore)
+        engine = self._in_use()
+        if (target := engine.recipe.picture) is None or engine.filler is None:
+            takes = ", ".join(f"{tensor.name} {list(tensor.shape)}" for tensor in self.info.inputs)
+            raise InputError(f"{self.info.path.name} takes {takes}, not a picture; give it arrays of numbers")
+        rgb, placement = fit(picture, region, target.size, target.fit)
+        if self.task not in ("detect", "pose"):  # Objects are ignored by where they stand.
+            blank(rgb, ignore, placement)
+        return Prepared({target.tensor.name: engine.filler.fill(rgb)}, placement, engine)
 
     def prepare_tensors(self, real: Tensors) -> Prepared:
         """Makes the input from real values by input name, with the batch axis."""
-        return self._in_use().prepare_tensors(real)
+        engine = self._in_use()
+        return Prepared(stored_inputs(engine.info, real, engine.batcher.has_batch_axis), Placement(), engine)
 
     def submit(self, prepared: Prepared, caller: bool = False) -> Future[Outputs]:
         """Queues an inference. `caller` marks a request that is not a camera's."""
-        return prepared.engine.submit(prepared, caller)
+        return prepared.engine.batcher.submit(prepared.inputs, caller)
 
     def finish(self, prepared: Prepared, outputs: Outputs, threshold: float) -> Prediction:
         """Decodes the outputs of an inference."""
-        return prepared.engine.finish(prepared, outputs, threshold)
+        engine = prepared.engine
+        context = Context(prepared.placement, engine.recipe.labels, threshold)
+        prediction = engine.decode(engine.batcher.unpadded(outputs.tensors), context)
+        return replace(prediction, inference_ms=outputs.inference_ms)
 
-    def predict(self, picture: Picture, threshold: float, caller: bool = False) -> Prediction:
+    def predict(self, picture: Picture, threshold: float) -> Prediction:
         """Runs the model on a whole picture, and waits for the prediction."""
         prepared = self.prepare(picture)
-        return self.finish(prepared, self.submit(prepared, caller).result(), threshold)
+        return self.finish(prepared, self.submit(prepared).result(), threshold)
 
-    def predict_batch(
-        self, prepared: Sequence[Prepared], threshold: float, caller: bool = False
-    ) -> list[Prediction]:
+    def predict_batch(self, prepared: Sequence[Prepared], threshold: float) -> list[Prediction]:
         """Runs a batch, and gives one prediction for each sample."""
-        results = zip(prepared, self._run(prepared, caller), strict=True)
+        results = zip(prepared, self._run(prepared, caller=False), strict=True)
         return [self.finish(each, outputs, threshold) for each, samples in results for outputs in samples]
 
     def invoke_batch(self, prepared: Sequence[Prepared], caller: bool = False) -> list[Tensors]:
@@ -165,19 +184,6 @@ def model_files(config: ModelConfig) -> list[Path]:
     return list(
         dict.fromkeys(path for path in (*models, *labels, config.decoder_file) if isinstance(path, Path))
     )
-
-
-def _open(info: ModelInfo, recipe: Recipe, config: ModelConfig, workers: Workers) -> Engine:
-    if recipe.reader.flaw:
-        raise ModelError(f"{info.path.name} cannot be used: {recipe.reader.flaw}")
-    if faulty := faulty_weights(info):
-        log.warning(
-            "%s has %d depthwise layers whose weights lack a scale for each channel, which makes the "
-            "runtime's answers random. edged has mended them in memory; the file is unchanged.",
-            info.path.name,
-            len(faulty),
-        )
-    return Engine(info, recipe, workers.open(info, config, make_probe(info, recipe)))
 
 
 def _matched(config: ModelConfig, first: Recipe, fallback: Recipe) -> tuple[Recipe, Recipe]:

@@ -53,9 +53,9 @@ def reason(failure: WorkerFailure) -> str:
     """Gives a failure's cause as one short printable line."""
     text = str(failure)
     if isinstance(failure, Died) and failure.status != -signal.SIGKILL:
-        said = [line for line in failure.chatter.splitlines() if line.strip() and not line.startswith("INFO")]
-        if said:  # Less the time and thread that log lines start with, so that the wording is stable.
-            text += ": " + re.sub(r"^[IWEF\d][^\]]*\d\] ", "", said[-1])
+        lines = [line for line in failure.output.splitlines() if line.strip() and not line.startswith("INFO")]
+        if lines:  # Less the time and thread that log lines start with, so that the wording is stable.
+            text += ": " + re.sub(r"^[IWEF\d][^\]]*\d\] ", "", lines[-1])
     printable = "".join(character if character.isprintable() else " " for character in text)
     return textwrap.shorten(printable, MAX_REASON_CHARACTERS, placeholder=" (and more)").rstrip(".")
 

@@ -1,6 +1,7 @@
 """One model inside a worker: loading it, trying it and running it, each within its time."""
 
 import hashlib
+import math
 import os
 import tempfile
 import time
@@ -8,6 +9,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import IO, Any
 
+from edged.core.backoff import Backoff
 from edged.core.errors import ModelError, ModelUnavailable
 from edged.core.model import ModelInfo, Tensor, Tensors
 from edged.runtime import edgetpu
@@ -18,26 +20,47 @@ from edged.runtime.process import FailedCheck, Hung, Refused, WorkerFailure, Wor
 from edged.runtime.runner import Outputs, Runner
 from edged.runtime.self_check import Probe, check_repeatable, repeats_when_rebuilt
 from edged.runtime.threads import ThreadTuner
-from edged.runtime.timing import (
-    EDGETPU_OPEN_TIMEOUT_S,
-    EDGETPU_TIMEOUT_S,
-    LEAST_TIMEOUT_S,
-    AdaptiveTimeout,
-    Backoff,
-)
 from edged.tflite.depthwise import mended
 from edged.tflite.graph import assigns_variables
 from edged.tflite.model_file import read_model_bytes
+
+FIRST_TIMEOUT_S = 180.0  # Importing TensorFlow from an SD card, or a large model's first run.
+LEAST_TIMEOUT_S = 4.0
+EDGETPU_TIMEOUT_S = 7.0  # A fault must show within 10 s.
+EDGETPU_OPEN_TIMEOUT_S = 30.0  # libedgetpu sleeps 3 s after the firmware upload, and retries for 25 s.
+DEVICE_RETRY_S = 2.0
+RECOVERED_AFTER_S = 5.0  # A model that has run for so long starts its back-off afresh.
+SLOW_RETRY_S, SLOW_AFTER_FAILURES = 30.0, 24
+
+
+class AdaptiveTimeout:
+    """A timeout that follows how long the same step took before."""
+
+    def __init__(self) -> None:
+        self._usual_s: float | None = None
+
+    def timeout_s(self, work: float = 1.0) -> float:
+        """Gives the timeout for a step that is `work` times the usual size."""
+        return FIRST_TIMEOUT_S if self._usual_s is None else LEAST_TIMEOUT_S + 10 * self._usual_s * work
+
+    def record(self, seconds: float) -> None:
+        """Notes how long a step took. A slow one counts at once, and is forgotten slowly."""
+        self._usual_s = max(seconds, 0.95 * (self._usual_s or 0))
+
+    def forget(self) -> None:
+        """Starts afresh after a timeout, since the machine may only have become slower."""
+        self._usual_s = None
 
 
 class HostedModel:
     """One model inside a worker process. Only its supervisor's thread uses it."""
 
-    def __init__(self, runner: Runner, plan: Plan, file: IO[bytes], probe: Probe | None = None) -> None:
+    def __init__(self, runner: Runner, plan: Plan, file: IO[bytes], probe: Probe | None) -> None:
         self.runner, self.plan, self.file = runner, plan, file
         self.loaded = False  # In the present worker.
         self.has_worked = False
-        self.backoff = Backoff()
+        self.backoff, self._penalty = Backoff(0.25, 5), Backoff(5, 300, factor=4)
+        self._loaded_at = math.inf  # Since its last failure.
         self.stage: Stage = "start"
         self._info, self._probe = runner.info, probe
         self._tuner = ThreadTuner(plan.threads)
@@ -57,13 +80,25 @@ class HostedModel:
             self._building.forget()
             raise
         self.stage, self.loaded, self.has_worked = "run", True, True
-        self.backoff.succeeded()
+        self._loaded_at = time.monotonic()
+        self._penalty.reset()
         self.runner.threads = self._tuner.threads
         if self.plan.library and not answer["delegated"]:
             remark = f"{self.plan.delegate} takes no part of {self._info.path.name}, so it runs on the CPU"
             self.runner.set_ready("cpu", f"{remark}; remove `delegate`, or export a model that suits it")
         else:
             self.runner.set_ready(self.plan.delegate, self.plan.remark)
+
+    def back_off(self, harmed_others: bool = False) -> None:
+        """Notes a failure, and sets when the model is next loaded."""
+        if time.monotonic() - self._loaded_at > RECOVERED_AFTER_S:
+            self.backoff.reset()
+        self._loaded_at = math.inf
+        self.backoff.fail()
+        if harmed_others:  # A model that brings a shared worker down must seldom get the chance.
+            self.backoff.postpone(self._penalty.fail())
+        elif self.backoff.failures > SLOW_AFTER_FAILURES:
+            self.backoff.postpone(SLOW_RETRY_S)
 
     def unload(self, process: WorkerProcess) -> None:
         """Frees the model in the worker."""
@@ -72,8 +107,7 @@ class HostedModel:
     def send(self, process: WorkerProcess, inputs: Sequence[Tensor]) -> None:
         """Starts an inference."""
         self._size = _size(inputs)
-        work = max(1.0, self._size / self._trial_size)
-        timeout_s = self._running.timeout_s(work)
+        timeout_s = self._running.timeout_s(max(1.0, self._size / self._trial_size))
         wanted = ([tensor.shape for tensor in inputs], self._tuner.threads)
         if wanted != self._built_for or self._info.stateful:
             timeout_s += self._building.timeout_s() - LEAST_TIMEOUT_S
@@ -89,10 +123,6 @@ class HostedModel:
         self._tuner.record(answer["ms"], answer["cpu_s"], self._size)
         self.runner.threads = self._tuner.threads
         return Outputs(self._named(tensors), answer["ms"])
-
-    def is_reshaped(self, inputs: Sequence[Tensor]) -> bool:
-        """Whether these inputs have other shapes than the file states."""
-        return any(given.shape != own.shape for given, own in zip(inputs, self._info.inputs, strict=True))
 
     def explain(self, failure: WorkerFailure, stage: Stage | None = None) -> ModelError:
         """Makes the error for a failure of this model."""
@@ -155,7 +185,7 @@ class HostedModel:
                 self._invoke(process, inputs, self._building.timeout_s())
                 check_repeatable(self._info, outputs, process.receive()[1], on_cpu)
             if self._probe and inputs is self._probe.inputs:
-                self._probe.judge(self._named(outputs))
+                self._probe.check(self._named(outputs))
         except ModelError as error:
             self.unload(process)
             raise FailedCheck(error) from None

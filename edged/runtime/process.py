@@ -1,5 +1,6 @@
-"""One worker process, from the daemon's side."""
+"""One worker process, from the daemon's side: starting or forking it, messages, and its end."""
 
+import ctypes
 import os
 import re
 import signal
@@ -14,8 +15,8 @@ from typing import Any
 
 from edged.core.errors import ModelError
 from edged.core.model import Tensor
+from edged.core.watchdog import MAX_STALL_S, heartbeat
 from edged.runtime import worker
-from edged.runtime.adoption import AdoptedChild, adopting_orphans
 
 _PIPE_BYTES = 2**16
 _GRACE_S = 0.3
@@ -24,6 +25,10 @@ _FORK_TIMEOUT_S = 10.0
 # Delegates read variables of their own, so all others are passed on.
 _PRIVATE_NAME = re.compile(r"PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|AUTH|MQTT|^NOTIFY_|^WATCHDOG_", re.I)
 _URL = re.compile(r"\w://")
+
+_PR_SET_CHILD_SUBREAPER = 36
+_POLL_S = 0.005
+_LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 class WorkerFailure(Exception):
@@ -55,11 +60,11 @@ class Hung(Lost):
 
 
 class Died(Lost):
-    """The process ended, with this status and these last words."""
+    """The process ended, with this status and this last output."""
 
-    def __init__(self, status: int | None, chatter: str) -> None:
+    def __init__(self, status: int | None, output: str) -> None:
         super().__init__(f"its worker {_ending(status)}")
-        self.status, self.chatter = status, chatter
+        self.status, self.output = status, output
 
 
 def as_failure(error: Exception) -> WorkerFailure:
@@ -73,44 +78,44 @@ class WorkerProcess:
     With `fork_of`, it is a copy of that worker, which must hold no model. It then dies with the main thread.
     """
 
-    _process: subprocess.Popen[bytes] | AdoptedChild
+    _process: "subprocess.Popen[bytes] | AdoptedChild"
 
     def __init__(self, python: str | None, fork_of: "WorkerProcess | None" = None) -> None:
         ours, theirs = socket.socketpair()
-        # Neither end blocks, so a talkative runtime loses words and never waits or fills memory.
-        self._chatter_pipe, chatter_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        # Neither end blocks, so a talkative runtime loses output and never waits or fills memory.
+        self._output_pipe, output_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._channel = worker.Channel(ours)
         for end in (ours, theirs):
             end.setblocking(True)
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**20)
         try:
             if fork_of:
-                self._process = self._fork(fork_of, theirs.fileno(), chatter_end)
+                self._process = self._fork(fork_of, theirs.fileno(), output_end)
             else:
-                self._process = _spawn(python, theirs.fileno(), chatter_end)
+                self._process = _spawn(python, theirs.fileno(), output_end)
         except (OSError, WorkerFailure):
             ours.close()
-            os.close(self._chatter_pipe)
+            os.close(self._output_pipe)
             raise
         finally:
             theirs.close()
-            os.close(chatter_end)
+            os.close(output_end)
 
     def send(
         self, message: dict[str, Any], timeout_s: float, tensors: Sequence[Tensor] = (), fd: int | None = None
     ) -> None:
         """Sends a message. The timeout covers the answer too."""
         self._channel.deadline = time.monotonic() + timeout_s
-        with self._watched():
+        with self._waiting():
             self._channel.send(message, tensors)
             if fd is not None:
                 socket.send_fds(self._channel.connection, [b"\0"], [fd])
 
     def receive(self) -> tuple[dict[str, Any], list[Tensor]]:
         """Waits for the answer. Raises Refused if the runtime raised an exception."""
-        with self._watched():
+        with self._waiting():
             answer, tensors = self._channel.receive()
-        self._read_chatter()  # Only last words are of use.
+        self._read_output()  # Only what it writes as it dies is of use.
         if "error" in answer:
             raise Refused(answer["error"], answer["kind"])
         return answer, tensors
@@ -138,18 +143,20 @@ class WorkerProcess:
                 os.killpg(self._process.pid, signal.SIGKILL)  # `python:` may name a wrapper script.
             self._wait(1.0)  # One that is stuck in a driver is left behind.
         self._channel.connection.close()
-        os.close(self._chatter_pipe)
+        os.close(self._output_pipe)
 
-    def _fork(self, original: "WorkerProcess", connection: int, chatter: int) -> AdoptedChild:
-        with adopting_orphans():
+    def _fork(self, original: "WorkerProcess", connection: int, output: int) -> "AdoptedChild":
+        with _adopting_orphans():  # So that the fork outlives its original.
             original.send({"do": "fork"}, _FORK_TIMEOUT_S)
-            socket.send_fds(original._channel.connection, [b"\0"], [connection, chatter])
+            socket.send_fds(original._channel.connection, [b"\0"], [connection, output])
             original.receive()
         self._channel.deadline = original._channel.deadline
         return AdoptedChild(self._channel.receive()[0]["pid"])
 
     @contextmanager
-    def _watched(self) -> Iterator[None]:
+    def _waiting(self) -> Iterator[None]:
+        """Turns the channel's errors into the worker's failures. The watchdog allows for its timeout."""
+        heartbeat(max(0.0, (self._channel.deadline or 0) - time.monotonic()) + MAX_STALL_S)
         try:
             yield
         except BlockingIOError:
@@ -164,21 +171,21 @@ class WorkerProcess:
         return self._process.returncode
 
     def _death(self) -> Died:
-        return Died(self._process.returncode, self._read_chatter().decode(errors="replace"))
+        return Died(self._process.returncode, self._read_output().decode(errors="replace"))
 
-    def _read_chatter(self) -> bytes:
+    def _read_output(self) -> bytes:
         try:
-            return os.read(self._chatter_pipe, _PIPE_BYTES)
+            return os.read(self._output_pipe, _PIPE_BYTES)
         except BlockingIOError:
             return b""
 
 
-def _spawn(python: str | None, connection: int, chatter: int) -> subprocess.Popen[bytes]:
+def _spawn(python: str | None, connection: int, output: int) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [python or sys.executable, Path(worker.__file__).resolve(), str(connection)],
         stdin=subprocess.DEVNULL,
-        stdout=chatter,
-        stderr=chatter,
+        stdout=output,
+        stderr=output,
         pass_fds=[connection],
         env=_environment(foreign=python is not None),
         process_group=0,
@@ -204,3 +211,40 @@ def _environment(foreign: bool) -> dict[str, str]:
         environment.pop("PYTHONHOME", None)
     # numpy only carries tensors there, so its pool of threads would be pure cost.
     return environment | {"OPENBLAS_NUM_THREADS": "1"}
+
+
+@contextmanager
+def _adopting_orphans() -> Iterator[None]:
+    """Meanwhile, a descendant whose parent ends becomes a child of the main thread. Raises OSError."""
+    if _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1)):
+        raise OSError(ctypes.get_errno(), "this system lets no process adopt another")
+    try:
+        yield
+    finally:
+        _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(0))
+
+
+class AdoptedChild:
+    """An adopted process, with those methods of subprocess.Popen that wait for its end."""
+
+    def __init__(self, pid: int) -> None:
+        """Raises OSError if it is no child of this process."""
+        self.pid = pid
+        self.returncode: int | None = None
+        self.poll()
+
+    def poll(self) -> int | None:
+        """Gives its exit status, or None while it runs."""
+        if self.returncode is None:
+            ended, status = os.waitpid(self.pid, os.WNOHANG)
+            self.returncode = os.waitstatus_to_exitcode(status) if ended else None
+        return self.returncode
+
+    def wait(self, timeout: float) -> int:
+        """Gives its exit status, or raises subprocess.TimeoutExpired."""
+        deadline = time.monotonic() + timeout
+        while (status := self.poll()) is None:
+            if time.monotonic() > deadline:
+                raise subprocess.TimeoutExpired(str(self.pid), timeout)
+            time.sleep(_POLL_S)
+        return status

@@ -49,7 +49,7 @@ class Runner:
         self.threads: int | None = None
         self.output_values = 0  # How many numbers its first inference gave.
         self._changed, self._on_close = changed, on_close
-        self._settled = threading.Event()
+        self._first_load_ended = threading.Event()
         self._error: ModelError = ModelUnavailable(f"{info.path.name} is still loading")
         self._remark: str | None = None
         self._waiting: dict[bool, deque[Request]] = {False: deque(), True: deque()}  # By `caller`.
@@ -59,7 +59,7 @@ class Runner:
 
     def wait_ready(self) -> None:
         """Waits for the end of the first load and trial. A ModelUnavailable is retried in the background."""
-        self._settled.wait()
+        self._first_load_ended.wait()
         with self._changed:
             if not self.ready:
                 raise copy.copy(self._error)  # One that is raised again and again would hoard tracebacks.
@@ -87,7 +87,7 @@ class Runner:
     def health(self) -> Json:
         """Gives its state and its counts, for `health`."""
         return {
-            "state": "ready" if self.ready else "failed" if self._settled.is_set() else "loading",
+            "state": "ready" if self.ready else "failed" if self._first_load_ended.is_set() else "loading",
             "runtime": self.runtime,
             "delegate": self.delegate,
             "threads": self.threads,
@@ -113,13 +113,13 @@ class Runner:
             if not self.closed:
                 self._loads += 1
                 self.delegate, self.problem, self._remark, self.ready = delegate, remark, remark, True
-                self._settled.set()
+                self._first_load_ended.set()
 
     def set_failed(self, error: ModelError) -> None:
         """Records that the model cannot run, and fails the requests that wait."""
         with self._changed:
             self._error, self.problem, self.ready, self.delegate = error, str(error), False, None
-            self._settled.set()
+            self._first_load_ended.set()
             abandoned = list(iter(self.next_request, None))
         for request in abandoned:
             request.future.set_exception(ModelUnavailable(str(error)))

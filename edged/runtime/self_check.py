@@ -19,7 +19,7 @@ class Probe:
     """An input to try a model on, and a function that raises ModelError if the outputs make no sense."""
 
     inputs: list[Tensor]
-    judge: Callable[[Tensors], None]
+    check: Callable[[Tensors], None]
 
 
 def check_repeatable(

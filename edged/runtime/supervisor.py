@@ -8,11 +8,12 @@ from contextlib import suppress
 from functools import partial
 
 from edged.core.errors import ModelError, ModelUnavailable
+from edged.core.watchdog import heartbeat, start_thread
 from edged.runtime.explain import reason
-from edged.runtime.hosted import HostedModel
+from edged.runtime.hosted import DEVICE_RETRY_S, AdaptiveTimeout, HostedModel
+from edged.runtime.inputs import is_reshaped
 from edged.runtime.process import Died, Hung, Lost, Refused, WorkerFailure, WorkerProcess, as_failure
 from edged.runtime.runner import Request
-from edged.runtime.timing import DEVICE_RETRY_S, AdaptiveTimeout
 
 _IDLE_CHECK_S = 0.5
 _FIRST_LOAD_TRIES = 3  # A death may have come from outside, so one proves nothing about the model.
@@ -31,8 +32,7 @@ class Supervisor:
         self._runtime: str | None = None
         self._starting = AdaptiveTimeout()
         self._device_tries = 0
-        self._thread = threading.Thread(target=self._run, name="supervisor", daemon=True)
-        self._thread.start()
+        self._thread = start_thread("supervisor", self._run)
 
     def add(self, model: HostedModel) -> None:
         """Starts loading a model."""
@@ -55,6 +55,7 @@ class Supervisor:
 
     def _run(self) -> None:
         while not self._stopping:
+            heartbeat()
             try:
                 self._step()
             except Lost as failure:
@@ -66,23 +67,25 @@ class Supervisor:
 
     def _step(self) -> None:
         with self.changed:
-            chore, queued = self._next_chore(), None
-            if not chore and not (queued := self._next_request()) and not self._stopping:
-                due = [model.backoff.due - time.monotonic() for model in self._models if not model.loaded]
+            task, queued = self._next_task(), None
+            if not task and not (queued := self._next_request()) and not self._stopping:
+                due = [
+                    model.backoff.retry_at - time.monotonic() for model in self._models if not model.loaded
+                ]
                 self.changed.wait(min([_IDLE_CHECK_S, *due]))
-        if chore:
-            chore()
+        if task:
+            task()
         elif queued:
             self._serve(queued)
         elif self._process:
             self._process.check_alive()
 
-    def _next_chore(self) -> Callable[[], None] | None:
+    def _next_task(self) -> Callable[[], None] | None:
         for model in self._models:
             if model.runner.closed:
                 return partial(self._remove, model)
-        due = [model for model in self._models if not model.loaded and model.backoff.due <= time.monotonic()]
-        return partial(self._load, min(due, key=lambda model: model.backoff.due)) if due else None
+        due = [model for model in self._models if not model.loaded and model.backoff.is_due]
+        return partial(self._load, min(due, key=lambda model: model.backoff.retry_at)) if due else None
 
     def _next_request(self) -> tuple[HostedModel, Request] | None:
         for model in self._models:
@@ -98,7 +101,7 @@ class Supervisor:
         Each is sent before the last one's outputs are handed over, since that wakes threads which would
         keep this one, and so the worker, waiting.
         """
-        process, hand_over = self._process, None
+        process, deliver = self._process, None
         assert process
         while queued:
             model, request = queued
@@ -106,25 +109,27 @@ class Supervisor:
                 try:
                     model.send(process, request.inputs)
                 finally:
-                    if hand_over:
-                        hand_over()
-                hand_over = partial(model.runner.finish, request, model.receive(process))
+                    if deliver:
+                        deliver()
+                deliver = partial(model.runner.finish, request, model.receive(process))
             except Exception as error:
                 self._fail_request(model, request, as_failure(error))
                 return
             with self.changed:
-                queued = None if self._next_chore() else self._next_request()
-        if hand_over:
-            hand_over()
+                queued = None if self._next_task() else self._next_request()
+        if deliver:
+            deliver()
 
     def _fail_request(self, model: HostedModel, request: Request, failure: WorkerFailure) -> None:
         error = ModelError(f"{model.runner.info.path.name} failed on this input: {reason(failure)}")
-        if model.plan.on_edgetpu or (isinstance(failure, Lost) and not model.is_reshaped(request.inputs)):
+        if model.plan.on_edgetpu or (
+            isinstance(failure, Lost) and not is_reshaped(model.runner.info, request.inputs)
+        ):
             error = model.outage(failure)
             self._lose_worker(failure)
         elif isinstance(failure, Lost):
             # The shape is the likely cause, so other requests wait for the next worker.
-            model.backoff.failed()
+            model.back_off()
             self._end_process()
         model.runner.finish(request, error)
 
@@ -161,21 +166,21 @@ class Supervisor:
 
     def _fail_load(self, model: HostedModel, failure: WorkerFailure) -> None:
         error, shared = model.explain(failure), any(other.loaded for other in self._models)
-        hopeless = not (model.has_worked or isinstance(error, ModelUnavailable))
+        permanent = not (model.has_worked or isinstance(error, ModelUnavailable))
         # When only the device is away, asking again in the same worker costs next to nothing.
-        device_away = model.stage == "delegate" and isinstance(failure, Refused) and not hopeless
+        device_away = model.stage == "delegate" and isinstance(failure, Refused) and not permanent
         self._device_tries += 1
         if device_away:
-            model.backoff.wait(DEVICE_RETRY_S)
+            model.backoff.postpone(DEVICE_RETRY_S)
         else:
-            model.backoff.failed(harmed_others=shared and isinstance(failure, Lost))
-        if not hopeless:
+            model.back_off(harmed_others=shared and isinstance(failure, Lost))
+        if not permanent:
             self._report_away(model, failure)
         worth_keeping = shared or (device_away and self._device_tries < _DEVICE_TRIES_PER_WORKER)
         if isinstance(failure, Lost) or not worth_keeping:
             self._lose_worker(failure)
-        if hopeless and not (isinstance(failure, Died) and model.backoff.failures < _FIRST_LOAD_TRIES):
-            model.backoff.wait(math.inf)
+        if permanent and not (isinstance(failure, Died) and model.backoff.failures < _FIRST_LOAD_TRIES):
+            model.backoff.postpone(math.inf)
             model.runner.set_failed(error)
 
     def _report_away(self, model: HostedModel, failure: WorkerFailure) -> None:
@@ -196,7 +201,7 @@ class Supervisor:
     def _lose_worker(self, failure: WorkerFailure) -> None:
         for model in list(self._models):
             if model.loaded and not model.runner.closed:
-                model.backoff.failed()
+                model.back_off()
                 model.runner.set_failed(model.outage(failure))
         self._end_process()
 

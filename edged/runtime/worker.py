@@ -184,7 +184,7 @@ class Worker:
 
     def fork(self, _message: dict[str, Any], _: Any) -> Any:
         """Makes a second worker, for the parent to adopt. It answers too, on the socket that is passed."""
-        connection, chatter = socket.recv_fds(self._connection, 1, 2)[1]
+        connection, output = socket.recv_fds(self._connection, 1, 2)[1]
         try:
             if len(os.listdir("/proc/self/task")) > 1:  # noqa: PTH208
                 raise RuntimeError("the runtime has started threads, which a fork would lack")
@@ -192,11 +192,11 @@ class Worker:
             if _fork_orphan():
                 os.setpgid(0, 0)
                 os.dup2(connection, self._connection.fileno())
-                os.dup2(chatter, 1)
-                os.dup2(chatter, 2)
+                os.dup2(output, 1)
+                os.dup2(output, 2)
         finally:
             os.close(connection)
-            os.close(chatter)
+            os.close(output)
         return {"pid": os.getpid()}, ()
 
     def load(self, message: dict[str, Any], _: Any) -> Any:

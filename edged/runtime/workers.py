@@ -37,12 +37,8 @@ class Workers:
         """For while this many models are opened. Their workers are forks of the spare, and share memory."""
         with self._lock:
             spare = self._spares.pop() if self._spares and models > 1 else None
-        if spare is None:
-            yield
-            return
-        spares = multiplied(spare, models)
-        with self._lock:
-            self._spares = spares
+        if spare:
+            self._spares = multiplied(spare, models)  # Not under the lock, since it waits for the runtime.
         try:
             yield
         finally:

@@ -73,6 +73,11 @@ def test_arrays_that_do_not_fit_are_refused_with_what_would(load, path):
         model.prepare(BLACK)
 
 
+def test_numbers_are_refused_for_a_string_input(load, path):
+    with pytest.raises(InputError, match="only strings"):
+        load(echo_model(path, (1, 1), "string")).prepare_tensors({"input": np.zeros((1, 1))})
+
+
 def test_guesses_are_logged_in_one_line(load, path, caplog):
     load(fixed_model(path, [[1, 2, 3]], last="SOFTMAX"), labels=["a", "b"])
     (line,) = [record.getMessage() for record in caplog.records if record.name == "edged.model.model"]

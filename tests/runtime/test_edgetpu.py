@@ -186,7 +186,7 @@ def test_library_that_segfaults_is_a_mismatch(load, tpu, compiled):
         ({"library": "libedgetpu.so.1", "options": {"Performance": "Low"}}, "Performance=Low"),
     ],
 )
-def test_options_reach_the_library_and_its_last_words_are_told(load, tpu, compiled, delegate, option):
+def test_options_reach_the_library_and_its_last_output_is_told(load, tpu, compiled, delegate, option):
     replace_library(tpu, 'fprintf(stderr, "F 12:00 usb.cc:9] %s=%s", keys[0], values[0]); raise(SIGABRT)')
     assert f"(Aborted): {option}." in str(refusal(load(compiled, wait=False, delegate=delegate)))
 

@@ -11,7 +11,6 @@ import pytest
 
 from edged.config.model import ModelConfig
 from edged.core.errors import ModelUnavailable
-from edged.runtime import adoption
 from edged.runtime.prestart import multiplied, start_spare
 from edged.runtime.process import Died
 from edged.runtime.workers import Workers
@@ -83,7 +82,7 @@ def test_models_run_although_the_spare_has_died(load_all, processes):
 
 
 def test_models_run_on_a_system_that_refuses_adoption(load_all, processes, monkeypatch):
-    monkeypatch.setattr(adoption, "_PR_SET_CHILD_SUBREAPER", -1)
+    monkeypatch.setattr("edged.runtime.process._PR_SET_CHILD_SUBREAPER", -1)
     assert answers(load_all()) == ANSWERS
     assert len(processes()) == 3
 

@@ -78,18 +78,9 @@ def test_model_that_refuses_zeros_loads_and_a_failing_frame_is_a_problem_until_o
     assert runner.problem is None
 
 
-@pytest.mark.parametrize(
-    ("inputs", "expected"),
-    [
-        ({"z": np.zeros((1, 3), "f")}, "takes the inputs x"),
-        ({"x": np.zeros((1, 3))}, "as float32, not float64"),
-        ({"x": np.zeros((1, 4), "f")}, "shape [1, 3], not [1, 4]"),
-        ({"x": np.zeros((0, 3), "f")}, "shape [1, 3], not [0, 3]"),
-        ({"x": np.broadcast_to(np.float32(0), (10**9, 3))}, "limit of 256 MiB"),
-    ],
-)
-def test_unfit_inputs_are_refused(load, inputs, expected):
-    assert expected in str(load(tiny.MADE / "tabular.tflite").submit(inputs).exception())
+def test_inputs_past_the_limit_are_refused(load):
+    inputs = {"x": np.broadcast_to(np.float32(0), (10**9, 3))}
+    assert "limit of 256 MiB" in str(load(tiny.MADE / "tabular.tflite").submit(inputs).exception())
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,11 @@
+import os
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
-from edged.runtime import timing
+from edged.core import backoff
+from edged.runtime import hosted
 from edged.runtime.threads import ThreadTuner
 
 
@@ -18,17 +21,18 @@ from edged.runtime.threads import ThreadTuner
         ({1: (100, 100)}, 1, 1),
     ],
 )
-def test_threads_are_added_while_they_are_faster_and_cheap(costs, cores, expected):
-    tuner, cpu_s = ThreadTuner(None, cores), 0
+def test_threads_are_added_while_they_are_faster_and_cheap(costs, cores, expected, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
+    tuner, cpu_s = ThreadTuner(None), 0
     for _ in range(50):
         latency_ms, cpu_ms = costs[tuner.threads]
         cpu_s += cpu_ms / 1000
         tuner.record(latency_ms, cpu_s, 1000)
-    assert (tuner.threads, tuner.settled) == (expected, True)
+    assert (tuner.threads, tuner.converged) == (expected, True)
 
 
 def test_slow_model_and_large_batch_are_given_their_time():
-    quick, slow = timing.AdaptiveTimeout(), timing.AdaptiveTimeout()
+    quick, slow = hosted.AdaptiveTimeout(), hosted.AdaptiveTimeout()
     quick.record(0.03)
     slow.record(20)
     assert quick.timeout_s() < 5 < 64 * 0.03 * 5 < quick.timeout_s(work=64)
@@ -37,14 +41,16 @@ def test_slow_model_and_large_batch_are_given_their_time():
 
 def test_retries_slow_down_and_start_afresh_after_a_good_spell(monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: 100)
-    monkeypatch.setattr(timing, "time", clock)
-    backoff, delays = timing.Backoff(), []
+    for module in (hosted, backoff):
+        monkeypatch.setattr(module, "time", clock)
+    model, delays = hosted.HostedModel(Mock(), Mock(threads=1, library=None), None, None), []
     for _ in range(2000):
-        backoff.failed()
-        delays.append(backoff.due - 100)
+        model.back_off()
+        delays.append(model.backoff.retry_at - 100)
     assert delays == sorted(delays)
-    assert (delays[0], delays[20], delays[-1]) == (0.25, 5, 30)
-    backoff.succeeded()
+    assert (delays[0], delays[23], delays[24], delays[-1]) == (0.25, 5, 30, 30)
+    model._open = model._try = Mock()
+    model.load(None)
     clock.monotonic = lambda: 200
-    backoff.failed()
-    assert backoff.due == 200.25
+    model.back_off()
+    assert model.backoff.retry_at == 200.25

@@ -6,14 +6,17 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 
 from edged.config.model import ModelConfig
+from edged.core import watchdog
 from edged.core.errors import ModelError, ModelUnavailable, Overloaded
 from edged.runtime import worker
 from edged.runtime.runner import MAX_CALLER_REQUESTS
@@ -82,6 +85,22 @@ def test_hung_worker_is_replaced_and_every_waiting_request_ends(load, negate, pr
     wait_for(lambda: runner.ready)
     assert answer(runner) == NEGATED
     assert not process.is_running()
+
+
+def test_supervisor_is_watched_and_may_wait_as_long_as_its_workers_timeout(
+    load, negate, processes, monkeypatch
+):
+    def stalled_after(seconds):
+        with monkeypatch.context() as patch:
+            patch.setattr(watchdog, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + seconds))
+            return "supervisor" in watchdog.stalled()
+
+    runner = load(negate)
+    frozen_at_work(runner, processes()[0])
+    wait_for(lambda: not stalled_after(watchdog.MAX_STALL_S + 1))
+    assert stalled_after(600)
+    runner.close()
+    assert not stalled_after(600)
 
 
 def test_death_on_an_odd_shape_costs_only_that_request(load, negate, processes):
