@@ -69,6 +69,11 @@ class DaemonOutputs:
         return self._recent.payloads
 
     @property
+    def full(self) -> bool:
+        """Whether too many events are waiting for the disk."""
+        return self.stage.writer.full
+
+    @property
     def idle(self) -> bool:
         """Whether everything has reached the broker and the hook."""
         return self.stage.idle and all(part.idle for part in (self.publisher, self._hook) if part)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from edged.config.camera import CameraConfig
+from edged.core import watchdog
 from edged.core.errors import EdgedError, suggestion
 from edged.daemon.memory import return_free_memory
 from edged.daemon.outputs import DaemonOutputs
@@ -17,12 +18,10 @@ from edged.model.model import Model
 from edged.outputs.mqtt.commands import Command
 from edged.outputs.mqtt.publisher import CameraEntry
 from edged.pipeline.camera import Camera
-from edged.pipeline.live import LiveCamera
 from edged.pipeline.loop import Loop
 
 FINISH_MEDIA_S = 1.0  # Of the few seconds that a stop may take.
 MAX_STALL_S = 15.0
-MAX_FEED_STALL_S = 120.0  # A name lookup has no timeout of ours, and can take most of a minute.
 
 
 class Parts:
@@ -30,7 +29,7 @@ class Parts:
 
     def __init__(self, candidate: LoadedConfig, broker: DaemonOutputs) -> None:
         self.candidate, self.outputs = candidate, broker
-        self.cameras: dict[str, LiveCamera] = {}
+        self.cameras: dict[str, Camera] = {}
         self._views = CameraViews(candidate.config.state_dir)
         self._saving = Saving(
             candidate.config.state_dir,
@@ -42,24 +41,22 @@ class Parts:
     def apply(self, candidate: LoadedConfig) -> None:
         """Switches to a loaded config, and keeps the cameras and loops that it leaves unchanged."""
         config, models, outbox = candidate.config, candidate.models, self.outputs.outbox
-        writer = self.outputs.stage.writer
         for name in self.cameras.keys() - config.cameras.keys():
             self.cameras[name].pause()
-        cameras, served = {}, {model: list[LiveCamera]() for model in models.values()}
+        cameras, served = {}, {model: list[Camera]() for model in models.values()}
         view_checks = self._views.configure(config.cameras)
         for name, settings in config.cameras.items():
-            model = models[settings.model or ""]
-            used = {key: models[key] for key in settings.models}
-            outlet = self._saving.outlet(name, settings)
+            outlet = self._saving.outlet(name)
             if camera := self.cameras.get(name):
-                camera.configure(settings, model, used)
+                self._saving.configure(name, settings, camera.ring)
+                camera.configure(settings, models)
             else:
-                step = Camera(name, settings, model, outbox.tally(name), used)
                 paused = self._should_pause(name, settings)
+                camera = Camera(name, settings, models, outbox.tally(name), outlet, paused)
+                self._saving.configure(name, settings, camera.ring)
                 outlet.follow(None if paused else settings)
-                camera = LiveCamera(step, outlet, paused, lambda: writer.full, outlet.ring)
             cameras[name], camera.view = camera, view_checks[name]
-            served[model].append(camera)
+            served[camera.model].append(camera)
         old, old_loops = self.candidate, self._loops
         self.candidate, self.cameras = candidate, cameras
         self._loops = {model: old_loops.get(model) or Loop(model) for model in served if served[model]}
@@ -157,12 +154,9 @@ class Parts:
 
     def stalled(self) -> list[str]:
         """The parts whose loops have stopped advancing."""
-        stalls = [(part, stalled_s > MAX_STALL_S) for part, stalled_s in self.outputs.stalls()]
-        stalls += [(f"models.{m.name}", loop.stalled_s() > MAX_STALL_S) for m, loop in self._loops.items()]
-        stalls += [
-            (f"cameras.{n}", camera.stalled_s() > MAX_FEED_STALL_S) for n, camera in self.cameras.items()
-        ]
-        return [part for part, stuck in stalls if stuck]
+        return [
+            part for part, stalled_s in self.outputs.stalls() if stalled_s > MAX_STALL_S
+        ] + watchdog.stalled()
 
     @property
     def finished(self) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from edged.config.camera import CameraConfig
 from edged.core.events import Event
 from edged.core.report import Report
-from edged.pipeline.live import LiveCamera, Outlet
+from edged.pipeline.camera import Camera, CameraOutput
 from edged.sources.feed import Feed
 from edged.sources.ring import PacketRing
 from edged.store.history.history import History
@@ -22,12 +22,17 @@ if TYPE_CHECKING:
 class CameraOutlet:
     """One camera's way to the outputs. Where it saves anything, its events pass its recorder first."""
 
-    def __init__(self, outputs: Outlet) -> None:
-        self.ring, self.detail_ring = PacketRing(), PacketRing()
+    def __init__(self, name: str, outputs: CameraOutput) -> None:
+        self.name, self.detail_ring = name, PacketRing()
         self.saves = False
         self.recorder: Recorder | None = None  # It stays when saving is turned off, for the visits under way.
         self._outputs = outputs
         self._detail: tuple[object, Feed] | None = None  # With the settings that it was opened with.
+
+    @property
+    def full(self) -> bool:
+        """Whether too many events are waiting for the disk."""
+        return self._outputs.full
 
     @property
     def problem(self) -> str | None:
@@ -45,7 +50,6 @@ class CameraOutlet:
 
     def follow(self, config: CameraConfig | None, login_refused: bool = False) -> None:
         """Keeps the packets that these settings call for, or none for a camera that is paused or gone."""
-        self.ring.enable(bool(config and config.save.clips))
         wanted = config.detail if config and (config.save.clips or config.save.pictures) else None
         if login_refused:  # Trying it on two streams would lock the account within minutes.
             wanted = None
@@ -56,20 +60,26 @@ class CameraOutlet:
         self.detail_ring.enable(settings is not None)
         if config and settings and not self._detail:
             larger = config.model_copy(update={"source": wanted})
-            self._detail = settings, Feed(larger, lambda: None, ring=self.detail_ring, decodes=False)
+            feed = Feed(larger, ring=self.detail_ring)
+            self._detail, feed.reader.decodes = (settings, feed), False
+            feed.start(f"cameras.{self.name}.detail")
 
 
 class Saving:
     """Starts the media writer once there is anything to save or prune. For the main thread."""
 
-    def __init__(self, state_dir: Path, outputs: Outlet, history: Callable[[], History | None]) -> None:
+    def __init__(self, state_dir: Path, outputs: CameraOutput, history: Callable[[], History | None]) -> None:
         self._state_dir, self._outputs, self._history = state_dir, outputs, history
         self._outlets: dict[str, CameraOutlet] = {}
         self._writer: MediaWriter | None = None
 
-    def outlet(self, name: str, config: CameraConfig) -> CameraOutlet:
-        """A camera's outlet, made ready for these settings."""
-        outlet = self._outlets.setdefault(name, CameraOutlet(self._outputs))
+    def outlet(self, name: str) -> CameraOutlet:
+        """A camera's outlet."""
+        return self._outlets.setdefault(name, CameraOutlet(name, self._outputs))
+
+    def configure(self, name: str, config: CameraConfig, ring: PacketRing) -> None:
+        """Makes a camera's outlet ready for these settings."""
+        outlet = self.outlet(name)
         outlet.saves = config.save.anything
         if (
             self._history()
@@ -82,10 +92,9 @@ class Saving:
         if self._writer and outlet.saves and not outlet.recorder:
             from edged.outputs.media.recorder import Recorder
 
-            outlet.recorder = Recorder(name, self._writer.start, outlet.ring, outlet.detail_ring)
-        return outlet
+            outlet.recorder = Recorder(name, self._writer.start, ring, outlet.detail_ring)
 
-    def follow(self, cameras: Mapping[str, LiveCamera]) -> None:
+    def follow(self, cameras: Mapping[str, Camera]) -> None:
         """Follows the cameras' settings and pauses. Call it often."""
         for name, outlet in self._outlets.items():
             camera = cameras.get(name)

@@ -14,7 +14,7 @@ LEARNING_RATE = 0.16  # Four steps of change make a block restless, and four cal
 RESTLESS_SHARE = 0.5  # Of the recent steps. Traffic that comes and goes stays below this.
 SWING_KEPT = 0.97  # For each step.
 SWING_FACTOR, SWING_MARGIN = 1.3, 6.0  # How far a block may exceed its usual swing. The margin is of 255.
-MAX_SWING = 60.0  # More is a body, however often it comes: the parts on a belt are no leaves.
+MAX_BACKGROUND_CHANGE = 60.0  # Gray levels. A larger change is never learnt as background motion.
 _REACH = np.ones((3, 3), np.uint8)  # A branch sways into the next block, and the next digit lies there.
 _BODY = np.ones((2, 2), np.uint8)  # A gust upsets single blocks, and someone who passes upsets a patch.
 
@@ -56,7 +56,8 @@ class RestlessAreas:
             cells_in(self._step_occupied, box)[:] = 1
         if not cv2.countNonZero(self._restless):
             return None
-        beyond = (swing > np.minimum(SWING_FACTOR * self._swing + SWING_MARGIN, MAX_SWING)) * np.uint8(255)
+        allowed = np.minimum(SWING_FACTOR * self._swing + SWING_MARGIN, MAX_BACKGROUND_CHANGE)
+        beyond = (swing > allowed) * np.uint8(255)
         bodies = cv2.dilate(cv2.erode(beyond, _BODY, anchor=(0, 0)), _BODY, anchor=(1, 1))
         usual = cv2.subtract(self._restless, bodies)
         for box in occupied:

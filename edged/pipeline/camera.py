@@ -1,150 +1,364 @@
-"""One camera's step from a frame to a report. The daemon and `replay` both take it."""
+"""One camera, from its feed to its reports and events. The daemon and `replay` both run this class."""
 
-from collections.abc import Mapping, Sequence
+import logging
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
-from functools import partial, reduce
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Protocol
 
 from edged.config.camera import CameraConfig
+from edged.core.errors import EdgedError, ModelUnavailable, Overloaded, SourceError
 from edged.core.events import Event
 from edged.core.frame import DecodeMode, Frame, Pixels
-from edged.core.geometry import WHOLE
-from edged.core.prediction import Prediction
+from edged.core.geometry import WHOLE, Box
+from edged.core.meters import Durations, Rate
+from edged.core.payloads import Json
 from edged.core.report import Report
 from edged.core.tally import Tally
 from edged.imaging.motion import thumbnail
 from edged.model.model import Model, Prepared
 from edged.pipeline.classify.classifiers import Classifiers
 from edged.pipeline.gate import Gate, InferencePlan
-from edged.pipeline.region import gate_settings, inside, zoom_helps
-from edged.pipeline.zoom import fused
+from edged.pipeline.privacy import public_frame, public_report
+from edged.pipeline.triggers import Reply, Triggers
+from edged.pipeline.view_check import ViewCheck
+from edged.pipeline.zoom import inside, merged
 from edged.runtime.runner import Outputs
 from edged.scene.appearance import Appearance
 from edged.scene.scene import Scene
+from edged.sources.feed import Feed
+from edged.sources.ring import PacketRing
+
+MAX_BLIND_S = 10.0  # With inference failing for this long, what was seen before no longer holds.
+_FAULT = "a frame failed; see the log"
+
+log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, eq=False)
-class PreparedFrame:
-    """A frame that the gate has let through, with the model's input for each region."""
-
-    frame: Frame
-    look: InferencePlan
-    inputs: tuple[Prepared, ...]  # One for each region.
+class CameraOutput(Protocol):
+    """Where a camera's reports and events go. No method may wait."""
 
     @property
-    def gated(self) -> bool:
-        """Whether the gate had anything to decide. If not, the next frame need not wait for this one."""
-        return self.look.thumbnail is not None
+    def full(self) -> bool:
+        """Whether so many events are waiting that the camera must infer nothing for now."""
+
+    def report(self, report: Report, config: CameraConfig) -> None:
+        """Takes an inferred frame, with its events."""
+
+    def events(self, events: Sequence[Event]) -> None:
+        """Takes events that belong to no frame."""
+
+
+@dataclass(eq=False)
+class InferenceRequest:
+    """A frame that the gate has let through, on its way through a model's worker."""
+
+    camera: "Camera"
+    frame: Frame
+    plan: InferencePlan
+    boxes: tuple[Box, ...]  # The plan's regions, kept inside the camera's `region`.
+    prepared: tuple[Prepared, ...]  # The model's input for each.
+    generation: int  # The camera's when it was made. A request of an earlier one no longer applies.
+    futures: list[Future[Outputs]] = field(default_factory=list)  # One for each region, once submitted.
+
+    def thumbnail(self) -> Pixels:
+        """The frame's thumbnail, which the gate has mostly made already."""
+        return thumbnail(self.frame.picture) if self.plan.thumbnail is None else self.plan.thumbnail
 
 
 class Camera:
-    """Takes one camera's frames through its gate, model and scene. Not thread-safe.
+    """Takes one feed's frames through the gate, the model and the scene.
 
-    The step comes in parts, so that a frame can be prepared while another runs.
+    A scheduler calls `prepare`, `submit`, `accept` and `finish`, so that one frame can be prepared while
+    another runs. Thread-safe; events leave under its lock, and so keep their order.
     """
 
     def __init__(
         self,
         name: str,
         config: CameraConfig,
-        model: Model,
+        models: Mapping[str, Model],
         so_far: Tally,
-        classifiers: Mapping[str, Model] | None = None,
+        output: CameraOutput,
+        paused: bool,
+        feed: Feed | None = None,
     ) -> None:
-        """`classifiers` has the models that the camera's `classify` keys name."""
-        self.name, self.config, self.model = name, config, model
-        self.scene = Scene(name, config, so_far.last_track + 1, so_far.label)
-        self.gate = Gate(gate_settings(config), model.task)
-        self.classifiers = Classifiers(name, so_far.zone_states)
-        self.classifiers.configure(config, classifiers or {})
+        """`models` has those that the config names. A recording brings its own `feed`, and so its clock."""
+        self.name, self.config, self.model = name, config, models[config.model or ""]
+        self.wake = threading.Event()  # Set when a frame arrives. The loop that serves it puts its own here.
+        self.view = ViewCheck()  # The daemon replaces it with one that outlasts a restart.
+        self.ring = PacketRing()
+        self.feed = feed or Feed(config, ring=self.ring)
+        self.report: Report | None = None
+        self.error: Exception | None = None  # Why its frames fail, until one succeeds.
+        self.finished = False  # Its file has ended, and all that it showed has been told.
+        self._output, self._paused = output, paused
+        self._scene = Scene(name, config, so_far.last_track + 1, so_far.label)
+        self._classifiers = Classifiers(name, so_far.zone_states)
+        self._triggers = Triggers()
+        self._lock = threading.RLock()
+        self._generation = 0  # Rises when work that is under way no longer applies.
+        self._failing_since = 0.0
+        self._seeing = False  # It has taken a frame since its tracks were last ended.
+        self._rate, self._latency = Rate(), Durations()
+        self._start_afresh(models)
+        if not paused:
+            self._start_feed()
 
     @property
-    def decode_mode(self) -> DecodeMode:
-        """How much of its stream the source needs to decode for now."""
-        return DecodeMode.FULL if self.classifiers.busy else self.gate.decode_mode
+    def active(self) -> bool:
+        """Whether something is in view."""
+        return bool(self._scene.tracks)
 
-    def step(self, frame: Frame) -> Report | None:
-        """The whole step for one frame, waiting for the model. None if the gate skips the frame."""
-        job = self.prepare(frame)
-        if job is None:
+    @property
+    def has_frame(self) -> bool:
+        """Whether a frame is waiting to be gated."""
+        return self.feed.has_frame and not self._paused
+
+    @property
+    def frame(self) -> Frame | None:
+        """The newest frame, while it is online, as far as it may be shown."""
+        frame = self.feed.latest if self.status == "online" else None
+        return frame and public_frame(frame, self.config)
+
+    @property
+    def status(self) -> str:
+        """`online`, `offline` or `paused`."""
+        if self._paused:
+            return "paused"
+        return "online" if self.feed.online else "offline"
+
+    @property
+    def problem(self) -> str | None:
+        """Why it cannot see, if it cannot."""
+        if self._paused:
             return None
-        self.gate.accept(job.look)
-        return self.finish(job, [future.result() for future in self.submit(job)])
+        error = self.error  # A model that is unavailable tells of that itself.
+        failure = str(_for_users(error)) if error and not isinstance(error, ModelUnavailable) else None
+        return self.feed.problem or failure or self._classifiers.problem or self.view.problem
 
-    def prepare(self, frame: Frame) -> PreparedFrame | None:
-        """The model's inputs for a frame. None if the gate skips the frame."""
-        scene, region, zoom_to = self.scene, self.config.region or WHOLE, self.model.input_size
-        if zoom_to and region != WHOLE and not zoom_helps(region, frame.picture.size, zoom_to):
-            zoom_to = None
-        self.classifiers.watch_zones(frame)
-        look = self.gate.consider(frame, scene.tracks, scene.undecided, zoom_to, scene.due_s)
-        if look is None:
-            if self.gate.unchanged_s == frame.position_s:
-                scene.unchanged(frame.position_s, frame.time)
-            return None
-        if self.config.zones_only:  # The gate serves only to choose the decode mode.
-            self.gate.accept(look)
-            return None
-        inputs = tuple(
-            self.model.prepare(frame.picture, box, self.config.ignore) for box in inside(look.regions, region)
-        )
-        return PreparedFrame(frame, look, inputs)
+    @property
+    def login_refused(self) -> bool:
+        """Whether the camera has refused its login, and not accepted it since."""
+        return self.feed.reader.was_refused
 
-    def submit(self, job: PreparedFrame) -> list[Future[Outputs]]:
-        """Queues one inference for each region."""
-        return [self.model.submit(prepared) for prepared in job.inputs]
+    def health(self) -> Json:
+        """Its entry in `health`."""
+        return {
+            "state": self.status,
+            "view": self.view.status.view if self.config.check_view else None,
+            "source_fps": self.feed.reader.rate.per_second(),
+            "inference_fps": self._rate.per_second(),
+            "frames": self.feed.reader.timeline.count,
+            "reconnects": self.feed.reconnects,
+            "latency_ms": self._latency.percentiles(),
+        }
 
-    def finish(self, job: PreparedFrame, outputs: Sequence[Outputs]) -> Report:
-        """Decodes the model's outputs and updates the scene with them."""
+    def prepare(self, model: Model) -> InferenceRequest | None:
+        """Takes the waiting frame, and makes a request of it unless the gate skips it."""
+        with self._lock, self._guarded():
+            if self._paused or model is not self.model or (frame := self.feed.take()) is None:
+                return None
+            if self.config.check_view:
+                self.view.observe(frame)
+            if not model.ready:
+                raise ModelUnavailable(f"the model {model.name} is not ready")
+            if self._output.full:
+                raise Overloaded("it waits until the disk has taken the events so far")
+            self._seeing = True
+            self.collect_classifications()
+            self._triggers.expire(self.feed.now())
+            if self._triggers.want(frame):
+                self._gate.look_again()
+            elif self.config.on_command:
+                return None
+            self._classifiers.watch_zones(frame)
+            plan = self._gate.consider(frame, self._scene, model.input_size)
+            self._choose_decode_mode()
+            if plan and self.config.zones_only:  # The gate serves only to choose the decode mode.
+                self._gate.accept(plan)
+            elif plan:
+                boxes = inside(plan.regions, self.config.region or WHOLE)
+                prepared = tuple(model.prepare(frame.picture, box, self.config.ignore) for box in boxes)
+                return InferenceRequest(self, frame, plan, boxes, prepared, self._generation)
+        return None
+
+    def submit(self, request: InferenceRequest) -> None:
+        """Queues the request at the model, once. Its futures stay empty on a failure."""
+        with self._lock, self._guarded():
+            if request.generation == self._generation and not request.futures:
+                request.futures = [self.model.submit(prepared) for prepared in request.prepared]
+
+    def accept(self, request: InferenceRequest) -> None:
+        """Notes that the request has started, so that its frame counts as inferred."""
+        with self._lock:
+            if request.generation == self._generation:
+                self._gate.accept(request.plan)
+                self._triggers.started(request.frame)
+
+    def finish(self, request: InferenceRequest) -> None:
+        """Decodes the model's outputs, updates the scene with them, and hands on the report."""
+        with self._lock, self._guarded():
+            if request.generation != self._generation:
+                return
+            self.collect_classifications()
+            self.report = public_report(self._classifiers.follow_tracks(self._report(request)), self.config)
+            self._triggers.answer(self.report)
+            self._output.report(self.report, self.config)
+            self.error = None
+            self._rate.tick()
+            self._latency.add((self.feed.now() - request.frame.arrived) * 1000)
+
+    def collect_classifications(self, wait: bool = False) -> None:
+        """Hands on what the second models have answered, or with `wait` all that they were asked."""
+        for report in self._classifiers.answers(wait):
+            self._output.report(public_report(report, self.config), self.config)
+            self._choose_decode_mode()
+            if self.config.zones_only:
+                self.error = None
+                self._rate.tick()
+
+    def end_tracks_if_offline(self) -> None:
+        """Ends the tracks of a camera that can no longer see. None of its frames may be under way."""
+        with self._lock:
+            self._triggers.expire(self.feed.now())
+            self.ring.enable(self.config.save.clips and not self._paused)  # Once off, it empties in time.
+            ended, status = self.feed.ended, self.status
+            if self.has_frame:
+                return
+            if self._seeing and status != "online":
+                self._interrupt(lost=not ended)
+            elif status == "offline" and self.feed.problem and (cleared := self._scene.clear_label()):
+                self._output.events(cleared)  # The label from before a restart or a pause.
+            self.finished = ended
+
+    def infer(self, reply: Reply) -> None:
+        """Has the next frame that arrives inferred, and gives its report or an error to `reply`."""
+        with self._lock:
+            if self.status != "online":
+                raise SourceError(f"there is no picture: {self.name} is {self.status}")
+            if self.config.zones_only:
+                raise EdgedError(f"{self.name} only classifies zones; read zone_labels in its state")
+            if not self.model.ready:
+                why = self.model.problem or "it is loading"
+                raise ModelUnavailable(f"the model {self.model.name} is not ready: {why}")
+            self._triggers.add(self.feed.now(), reply)
+            self._choose_decode_mode()
+
+    def look_again(self) -> None:
+        """Has the next frame inferred, even if nothing moves."""
+        self._gate.look_again()
+
+    def accept_view(self) -> None:
+        """Takes the present view as the right one."""
+        with self._lock:
+            self.view.accept()
+
+    def configure(self, config: CameraConfig, models: Mapping[str, Model]) -> None:
+        """Applies new settings or models. It reconnects, or ends its tracks, only where it must."""
+        with self._lock:
+            old, model = self.config, models[config.model or ""]
+            if (config, model) == (old, self.model) and self._classifiers.models.items() <= models.items():
+                return
+            same_view = _view_settings(config) == _view_settings(old)
+            closed = () if same_view and model.task == self.model.task else self._scene.interrupt()
+            if model is not self.model or not same_view:
+                closed += self._scene.clear_label()
+                self._scene.recheck_parked()
+            self.config, self.model = config, model
+            self.report = self.report and public_report(self.report, config)
+            self._start_afresh(models)
+            self._output.events(self._classifiers.with_kinds(closed + self._scene.configure(config)))
+            self.feed.reader.pace.fps = config.fps
+            if _stream_settings(config) != _stream_settings(old) and not self._paused:
+                self._connect()
+
+    def resume(self) -> None:
+        """Connects again after a pause."""
+        if self._paused:  # Only the caller's thread changes this.
+            with self._lock:
+                self._connect()
+                self._paused = False
+
+    def pause(self) -> None:
+        """Ends its tracks, and lets go of the source altogether."""
+        with self._lock:
+            self._paused = True
+            self._interrupt(lost=False)
+            self.feed.stop()
+
+    def join(self, timeout_s: float) -> None:
+        """Waits for the feed of a paused camera to end."""
+        self.feed.join(timeout_s)
+
+    def _report(self, request: InferenceRequest) -> Report:
         # Frames that are inferred on command lie too far apart to make tracks.
-        scene = Scene(self.name, self.config) if self.config.on_command else self.scene
-        frame, floor, region = job.frame, scene.floor, self.config.region or WHOLE
-        regions = inside(job.look.regions, region)
-        crops = tuple(
-            WHOLE if box == region else box for box in regions
-        )  # The region is all that it can see.
-        seen = [self.model.finish(*pair, floor) for pair in zip(job.inputs, outputs, strict=True)]
-        appearance = Appearance(frame.picture, partial(_thumbnail, job))
-        prediction, events = scene.update(_together(seen), frame.position_s, frame.time, crops, appearance)
-        events, tracks, dropped = events if scene is self.scene else (), self.scene.tracks, scene.dropped
-        report = Report(self.name, self.model.name, frame, prediction, events, tracks, regions, dropped)
-        return self.classifiers.follow_tracks(report)
+        scene = Scene(self.name, self.config) if self.config.on_command else self._scene
+        frame, boxes = request.frame, request.boxes
+        pairs = zip(request.prepared, request.futures, strict=True)
+        seen = merged([self.model.finish(prepared, done.result(), scene.floor) for prepared, done in pairs])
+        crops = [WHOLE if box == self.config.region else box for box in boxes]  # It can see no more.
+        appearance = Appearance(frame.picture, request.thumbnail)
+        prediction, events = scene.update(seen, frame.position_s, frame.time, crops, appearance)
+        events, tracks = events if scene is self._scene else (), self._scene.tracks
+        return Report(self.name, self.model.name, frame, prediction, events, tracks, boxes, scene.dropped)
 
-    def configure(
-        self, config: CameraConfig, model: Model, classifiers: Mapping[str, Model] | None = None
-    ) -> tuple[Event, ...]:
-        """Applies new settings or a new model. Tracks are kept, unless the picture is now another."""
-        same_view = _view_settings(config) == _view_settings(self.config)
-        closed = () if same_view and model.task == self.model.task else self.scene.interrupt()
-        if model is not self.model or not same_view:
-            closed += self.scene.clear_label()
-            self.scene.recheck_parked()
-        self.config, self.model, self.gate = config, model, Gate(gate_settings(config), model.task)
-        self.classifiers.configure(config, classifiers or {})
-        return self.classifiers.with_kinds(closed + self.scene.configure(config))
+    def _choose_decode_mode(self) -> None:
+        needs_frames = self._triggers or self._classifiers.busy
+        self.feed.reader.decode_mode = DecodeMode.FULL if needs_frames else self._gate.decode_mode
 
-    def interrupt(self, lost: bool = False) -> tuple[Event, ...]:
-        """Ends all tracks, as at a pause or a shutdown. A camera that is `lost` also loses its label."""
-        self.gate = Gate(gate_settings(self.config), self.model.task)
-        self.classifiers.configure(self.config, self.classifiers.models)
-        return self.classifiers.with_kinds(self.scene.interrupt()) + (
-            self.scene.clear_label() if lost else ()
-        )
+    def _connect(self) -> None:
+        self.feed.stop()
+        self.feed, self.finished = Feed(self.config, self.feed, self.ring), False
+        self._start_feed()
+
+    def _start_feed(self) -> None:
+        self.ring.enable(self.config.save.clips)
+        self.feed.start(f"cameras.{self.name}", lambda: self.wake.set())
+
+    def _start_afresh(self, models: Mapping[str, Model]) -> None:
+        """Gives up the work that is under way, and forgets which pictures have been inferred."""
+        self._generation += 1
+        self._gate = Gate(self.config, self.model.task)
+        self._classifiers.configure(self.config, models)
+        self._triggers.start_over()
+        self.ring.enable(self.config.save.clips and not self._paused)
+
+    def _interrupt(self, lost: bool) -> None:
+        """Ends all tracks. A camera that is `lost` also loses its label."""
+        self._start_afresh(self._classifiers.models)
+        self.report, self._seeing = None, False
+        self._triggers.fail(SourceError(f"{self.name} stopped seeing before a frame was inferred"))
+        ended = self._classifiers.with_kinds(self._scene.interrupt())
+        self._output.events(ended + (self._scene.clear_label() if lost else ()))
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        """One bad frame, or one camera's fault, must not stop the others."""
+        try:
+            yield
+        except Exception as error:
+            if self.error is None:
+                self._failing_since = self.feed.now()
+            if not isinstance(error, EdgedError) and isinstance(self.error, EdgedError | None):
+                log.exception("cameras.%s: a frame failed", self.name)
+            self.error = error
+            if self.report and self.feed.now() - self._failing_since > MAX_BLIND_S:
+                self._interrupt(lost=True)
+            self._gate.look_again()
+            self._triggers.fail(_for_users(error))
+
+
+def _for_users(error: Exception) -> EdgedError:
+    return error if isinstance(error, EdgedError) else EdgedError(_FAULT)
 
 
 def _view_settings(config: CameraConfig) -> tuple[object, ...]:
     return config.source, config.rotate, config.on_command, config.zones_only
 
 
-def _thumbnail(job: PreparedFrame) -> Pixels:
-    return thumbnail(job.frame.picture) if job.look.thumbnail is None else job.look.thumbnail
-
-
-def _together(predictions: Sequence[Prediction]) -> Prediction:
-    if len(predictions) == 1:
-        return predictions[0]
-    return replace(
-        predictions[0],
-        detections=reduce(fused, (prediction.detections for prediction in predictions)),
-        inference_ms=sum(prediction.inference_ms for prediction in predictions),
-    )
+def _stream_settings(config: CameraConfig) -> tuple[object, ...]:
+    sensor_fps = config.fps if config.source.kind in ("picamera", "v4l2") else None
+    return config.source, config.size, config.rotate, config.loop, sensor_fps

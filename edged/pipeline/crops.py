@@ -32,14 +32,14 @@ class CropPlanner:
         whole |= len(moved) < len(changes) or any(track.undecided for track in tracks if track not in small)
         whole |= bool(unknown) and now_s - self._whole_s >= BOTH_WAYS_S
 
-        new = self._in_turn([track.box for track in small if track.undecided and track.number is None])
-        stirred = [t.box for t in small if t.undecided or any(share_inside(box, t.box) for box in moved)]
-        regions = zoom.regions([*new, *self._in_turn([*stirred, *moved])], whole)
+        new = self._rotated([track.box for track in small if track.undecided and track.number is None])
+        active = [t.box for t in small if t.undecided or any(share_inside(box, t.box) for box in moved)]
+        regions = zoom.regions([*new, *self._rotated([*active, *moved])], whole)
         if WHOLE not in regions:
             return regions or (WHOLE,)
         # The whole frame alone would miss the small tracks, and so end them.
         fresh = unknown if now_s - self._cropped_s >= BOTH_WAYS_S or small else []
-        return zoom.regions([*new, *self._in_turn([*(track.box for track in small), *fresh])], whole=True)
+        return zoom.regions([*new, *self._rotated([*(track.box for track in small), *fresh])], whole=True)
 
     def accept(self, regions: Sequence[Box], position_s: float) -> None:
         """Notes that these regions are being inferred."""
@@ -49,13 +49,13 @@ class CropPlanner:
         if any(region != WHOLE for region in regions):
             self._cropped_s = position_s
 
-    def _in_turn(self, boxes: list[Box]) -> list[Box]:
+    def _rotated(self, boxes: list[Box]) -> list[Box]:
         """Another one comes first each time, since there may be more than the crops can cover."""
         first = self._accepted % len(boxes) if boxes else 0
         return boxes[first:] + boxes[:first]
 
 
-def put_off(changes: Sequence[Change], regions: Sequence[Box]) -> tuple[Box, ...]:
+def uncovered_changes(changes: Sequence[Change], regions: Sequence[Box]) -> tuple[Box, ...]:
     """The small changes that no crop covers. Beside a large change they are mostly shadows, and let go."""
     crops = [region for region in regions if region != WHOLE]
     if not crops or any(area(change.box) > SMALL_AREA for change in changes):

@@ -1,28 +1,31 @@
-"""What is left of a `private` camera's frames once they have been inferred: their size, and no pixels."""
+"""What may leave a camera as a picture. Every frame and report that leaves one passes through here."""
 
 from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
 
+from edged.config.camera import CameraConfig
 from edged.core.frame import Frame, Picture
 from edged.core.report import Report
 
 GROUND = 72  # A gray on which boxes and labels show well.
 
 
-def without_pixels(frame: Frame) -> Frame:
-    """The frame with a blank picture of its size."""
-    return replace(frame, load=partial(_blank, frame.picture.size))
+def public_frame(frame: Frame, config: CameraConfig) -> Frame:
+    """The frame as it may be shown. That of a `private` camera keeps its size, and no pixels."""
+    return replace(frame, load=partial(_blank, frame.picture.size)) if config.private else frame
 
 
-def private_report(report: Report) -> Report:
-    """The report with nothing in it from which the picture could be seen."""
-    prediction = report.prediction
-    image = None if prediction.image is None else np.full_like(prediction.image, GROUND)
-    return replace(
-        report, frame=without_pixels(report.frame), prediction=replace(prediction, image=image, mask=None)
+def public_report(report: Report, config: CameraConfig) -> Report:
+    """The report as it may be shown. A model's own picture or mask would give a `private` view away too."""
+    if not config.private:
+        return report
+    image = report.prediction.image
+    blank = replace(
+        report.prediction, image=None if image is None else np.full_like(image, GROUND), mask=None
     )
+    return replace(report, frame=public_frame(report.frame, config), prediction=blank)
 
 
 @lru_cache(maxsize=4)

@@ -10,24 +10,24 @@ from edged.core.report import Report
 MAX_WAITING = 32
 MAX_WAIT_S = 10.0
 
-Answer = Callable[[Report | EdgedError], None]
+Reply = Callable[[Report | EdgedError], None]
 
 
 class Triggers:
     """Answers each command with the first inferred frame that arrived after it. Not thread-safe."""
 
     def __init__(self) -> None:
-        self._waiting: list[tuple[float, Answer]] = []  # With the monotonic time at which each came.
+        self._waiting: list[tuple[float, Reply]] = []  # With the monotonic time at which each came.
         self._started_through = -math.inf  # Commands up to this time have a frame in the worker.
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
-    def add(self, now: float, answer: Answer) -> None:
+    def add(self, now: float, reply: Reply) -> None:
         """Takes a command, or raises Overloaded."""
         if len(self._waiting) >= MAX_WAITING:
             raise Overloaded(f"{MAX_WAITING} infer commands are already waiting; try again later")
-        self._waiting.append((now, answer))
+        self._waiting.append((now, reply))
 
     def want(self, frame: Frame) -> bool:
         """Whether a command is waiting for just such a frame."""

@@ -1,9 +1,11 @@
 """Where to infer, so that small things are seen near their native resolution."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
 
-from edged.core.geometry import WHOLE, Box, area, centre, enclosing, iou, share_inside
-from edged.core.prediction import Detection
+from edged.core.geometry import WHOLE, Box, area, centre, enclosing, iou, moved_into, share_inside
+from edged.core.prediction import Detection, Prediction
 from edged.scene.assignment import best_pairs
 
 SMALL_AREA = 0.01  # Of the frame. Detectors lose objects below about a tenth of their input's side.
@@ -54,6 +56,20 @@ class Zoom:
         x, y = centre(target)
         x0, y0 = min(max(x - width / 2, 0.0), 1 - width), min(max(y - height / 2, 0.0), 1 - height)
         return x0, y0, x0 + width, y0 + height
+
+
+def inside(boxes: Sequence[Box], region: Box) -> tuple[Box, ...]:
+    """The gate's boxes, kept inside a camera's `region`. The whole frame becomes the whole region."""
+    return tuple(dict.fromkeys(region if box == WHOLE else moved_into(box, region) for box in boxes))
+
+
+def merged(predictions: Sequence[Prediction]) -> Prediction:
+    """The predictions for the regions of one frame, as one."""
+    if len(predictions) == 1:
+        return predictions[0]
+    detections = reduce(fused, (each.detections for each in predictions))
+    inference_ms = sum(each.inference_ms for each in predictions)
+    return replace(predictions[0], detections=detections, inference_ms=inference_ms)
 
 
 def fused(first: Sequence[Detection], second: Sequence[Detection]) -> tuple[Detection, ...]:

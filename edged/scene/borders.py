@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from edged.core.geometry import Point
-from edged.scene.looks import Sighting, has_lasted
+from edged.scene.timing import Sighting, has_lasted
 
 MARGIN_SHARE = 0.25  # Of the box, since a detector's jitter grows with the box.
 MIN_MARGIN, MAX_MARGIN = 0.01, 0.06  # Of the frame.
-SETTLE_S = 0.4
+DEBOUNCE_S = 0.4
 
 
 class Step(NamedTuple):
@@ -23,9 +23,9 @@ class Step(NamedTuple):
         x0, y0, x1, y1 = self.sighting.box
         return _margin(x1 - x0), _margin(y1 - y0)
 
-    def has_settled_since(self, earlier: Sighting) -> bool:
+    def is_debounced_since(self, earlier: Sighting) -> bool:
         """Whether it is long enough after an earlier sighting to rule out jitter."""
-        return has_lasted(self.sighting.moment.position_s - earlier.moment.position_s, SETTLE_S)
+        return has_lasted(self.sighting.moment.position_s - earlier.moment.position_s, DEBOUNCE_S)
 
     def meets(self, a: Point, b: Point) -> bool:
         """Whether it crosses the segment from a to b or touches it."""

@@ -3,12 +3,12 @@
 from collections import deque
 
 from edged.scene.candidates import SURE_SCORE, Candidate
-from edged.scene.looks import PATIENCE_S, Sighting, has_lasted
 from edged.scene.motion_mask import Activity
 from edged.scene.parking import TRAVELLED, shift
+from edged.scene.timing import PATIENCE_S, Sighting, has_lasted
 
 MAX_SIGHTINGS = 64  # Past this, every other one is dropped.
-RECENT_LOOKS = 8  # Inferred frames.
+RECENT_FRAMES = 8  # Inferred frames.
 STRONG_SHARE = 0.5  # Of the recent frames, in which it must reach its threshold.
 # A low score that neither moves nor has arrived may be a branch. It must hold for longer, and more steadily.
 DOUBTFUL_S, DOUBTFUL_SHARE = 1.4, 0.85
@@ -19,13 +19,13 @@ SETTLED_STEPS = 3  # In a row, each still and where nothing was before. Then two
 class Confirmation:
     """The sightings of a track that is not yet announced."""
 
-    def __init__(self, first: Sighting, label: str, strong: bool = True) -> None:
+    def __init__(self, first: Sighting, label: str, strong: bool) -> None:
         self.sightings = [first]  # Zones and lines are told of these on confirmation.
         self.foreseen = False  # The latest was where it was expected.
         self.strong_frames = int(strong)
         self._cropped = False
         self._votes = {label: first.score}
-        self._strong = deque([strong], maxlen=RECENT_LOOKS)
+        self._strong = deque([strong], maxlen=RECENT_FRAMES)
         self._moving_steps = self._settled_steps = 0
         self._age_s = self._seen_s = 0.0
 
@@ -56,14 +56,14 @@ class Confirmation:
         self._strong.append(False)
         self._age_s += seconds
 
-    def is_passed(self, confirm_s: float, has_travelled: bool = True) -> bool:
+    def is_passed(self, confirm_s: float, has_travelled: bool) -> bool:
         """Whether to announce the track now."""
         if not confirm_s:
             return self._strong[-1]
         # Any two stray boxes make a straight path, so a box must also have come where it was expected.
         if self._cropped or not self.foreseen or not has_lasted(self._seen_s, confirm_s):
             return False
-        recent = self.sightings[-RECENT_LOOKS:]
+        recent = self.sightings[-RECENT_FRAMES:]
         travels = shift(recent[0].box, recent[-1].box) > TRAVELLED
         if travels and self.strong_frames and self._moving_steps >= MOVING_STEPS:
             return True

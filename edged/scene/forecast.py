@@ -1,4 +1,4 @@
-"""The ways that an object may have gone since it was last seen, and how well a detection fits each."""
+"""Hypotheses of how an object has moved since it was last seen, and how well a detection fits each."""
 
 from math import hypot, sqrt
 from typing import NamedTuple
@@ -34,7 +34,7 @@ UNPARKS = -3.0  # A box beside a parked object is likelier something that passes
 EVEN_DISTANCE, ODDS_PER_DISTANCE = 0.3, 20.0
 COLOUR_ODDS = (-5.0, 2.0)  # The least and the most. Light changes, and many things look alike.
 
-Way = tuple[KalmanFilter, float]  # How it set off from its last sighting, and the log odds of that.
+Hypothesis = tuple[KalmanFilter, float]  # How it set off from its last sighting, and the log odds of that.
 
 
 class Forecast(NamedTuple):
@@ -68,16 +68,18 @@ def prior_odds(confirmed: bool, misses: int, afresh: bool, coasted_s: float = 0.
     return KNOWN_OBJECT + UNCONFIRMED + MISSED * misses + MISTAKEN * afresh + FADE * coasted_s
 
 
-def ways_on(motion: KalmanFilter, seconds: float, flow: VelocityPrior, missed: bool) -> list[Way]:
-    """The ways of an object whose velocity is known: it keeps going, or moves as all the others did."""
+def constant_velocity_hypotheses(
+    motion: KalmanFilter, seconds: float, prior: VelocityPrior, missed: bool
+) -> list[Hypothesis]:
+    """For an object whose velocity is known: it keeps going, or moves as all the others did."""
     # What comes back from the edge that it went out by is another object.
     if motion.share_departed(seconds) > 0.9:
         return [] if missed else [(motion, OUT_OF_FRAME)]
-    return [(motion, 0.0), (_going(motion, flow.crowd), WITH_CROWD)] if flow.crowd else [(motion, 0.0)]
+    return [(motion, 0.0), (_going(motion, prior.crowd), WITH_CROWD)] if prior.crowd else [(motion, 0.0)]
 
 
-def ways_in_depth(before: Candidate, step_s: float, now: Candidate, seconds: float) -> list[Way]:
-    """The way of an object that comes nearer or goes further off, from two boxes `step_s` apart.
+def depth_hypotheses(before: Candidate, step_s: float, now: Candidate, seconds: float) -> list[Hypothesis]:
+    """For an object that comes nearer or goes further off, from two boxes `step_s` apart.
 
     At a steady pace its distance changes evenly. Its size and its speed in the picture follow from that.
     """
@@ -94,22 +96,24 @@ def ways_in_depth(before: Candidate, step_s: float, now: Candidate, seconds: flo
     return [(KalmanFilter(x, y).moving((vx, vy), 0.2 * hypot(vx, vy)), IN_DEPTH)]
 
 
-def ways_aside(motion: KalmanFilter, seconds: float) -> list[Way]:
-    """The way of an object that stops dead or turns sharply, unless it is leaving the frame."""
+def turn_hypotheses(motion: KalmanFilter, seconds: float) -> list[Hypothesis]:
+    """For an object that stops dead or turns sharply, unless it is leaving the frame."""
     if motion.share_departed(seconds) > 0.5:
         return []
     return [(motion.moving(STILL, motion.speed / 2 + motion.size), SWERVE)]
 
 
-def ways_off(motion: KalmanFilter, flow: VelocityPrior, was_resting: bool) -> list[Way]:
-    """The ways of an object whose velocity is unknown: it stays, goes anywhere, or goes as others do."""
+def unknown_velocity_hypotheses(
+    motion: KalmanFilter, prior: VelocityPrior, was_resting: bool
+) -> list[Hypothesis]:
+    """For an object whose velocity is unknown: it stays, goes anywhere, or goes as others do."""
     odds = SWERVE if was_resting else 0.0
-    ways = [
+    hypotheses = [
         (motion.moving(STILL, motion.size), -1.0),
         (motion.moving(STILL, UNKNOWN_SPEED + motion.size), odds - 0.5),
     ]
-    usual = flow.velocity_near(motion.place)
-    return [*ways, (_going(motion, usual), odds)] if usual else ways
+    usual = prior.velocity_near(motion.place)
+    return [*hypotheses, (_going(motion, usual), odds)] if usual else hypotheses
 
 
 def _going(motion: KalmanFilter, velocity: Point) -> KalmanFilter:

@@ -7,7 +7,7 @@ from edged.config.camera import LineConfig
 from edged.core.events import Direction
 from edged.core.geometry import Point
 from edged.scene.borders import Step
-from edged.scene.looks import Sighting
+from edged.scene.timing import Sighting
 
 
 class Crossing(NamedTuple):
@@ -49,7 +49,7 @@ class LineWatch:
         if self._over is None:
             self._over, self._through = step.sighting, step.meets(*self.line.points)
         stays_clear, self._is_clear = is_clear and self._is_clear, is_clear
-        return self._cross() if stays_clear and step.has_settled_since(self._over) else None
+        return self._cross() if stays_clear and step.is_debounced_since(self._over) else None
 
     def finish(self) -> Crossing | None:
         """Ends the track. Where it was last seen decides, on which lines near the frame's edge depend."""

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from edged.scene.appearance import Appearance
-from edged.scene.looks import Sighting
 from edged.scene.parking import AWAY, shift
+from edged.scene.timing import Sighting
 
 FIRST_FRAMES_S = 0.5  # A detector may miss what is there in a frame or two.
 TRUSTED_S = 60.0  # Later, a car in the same place as in the first frame may have gone and come back.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from edged.core.geometry import Box, iou, share_inside
 from edged.scene.appearance import Appearance, Template
 from edged.scene.candidates import SURE_SCORE, Candidate
-from edged.scene.looks import Sighting
+from edged.scene.timing import Sighting
 
 PARK_S = 10.0  # Surely seen in one place for this long, an object is parked.
 FOUND_PARK_S = 3.0  # The same for one that the first picture already showed.

@@ -12,10 +12,10 @@ from edged.scene.appearance import Appearance
 from edged.scene.candidates import WEAK_SHARE, Candidate, candidates
 from edged.scene.debounce import LabelDebounce
 from edged.scene.labels import dropped_labels, is_listed, kept_classes, kept_segments, merged_label
-from edged.scene.looks import Moment, Sighting
 from edged.scene.motion_mask import MotionMask
 from edged.scene.opening import Opening
 from edged.scene.parking import FOUND_PARK_S
+from edged.scene.timing import Moment, Sighting
 from edged.scene.track import TrackState
 from edged.scene.track_events import Reason, TrackEvents
 from edged.scene.tracker import Tracker

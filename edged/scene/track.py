@@ -14,18 +14,18 @@ from edged.scene.forecast import (
     STILL,
     UNPARKS,
     Forecast,
-    Way,
+    Hypothesis,
     colour_odds,
+    constant_velocity_hypotheses,
+    depth_hypotheses,
     prior_odds,
-    ways_aside,
-    ways_in_depth,
-    ways_off,
-    ways_on,
+    turn_hypotheses,
+    unknown_velocity_hypotheses,
 )
 from edged.scene.kalman import Axis, KalmanFilter
-from edged.scene.looks import GLANCE_S, LONG_GAP_S, PATIENCE_S, Moment, Sighting, watched_s
 from edged.scene.motion_mask import Activity
 from edged.scene.parking import AWAY, PARKED_GONE_S, Parking, shift
+from edged.scene.timing import LONG_GAP_S, ONSET_S, PATIENCE_S, Moment, Sighting, forecast_s
 from edged.scene.velocity_prior import VelocityPrior
 
 MAX_COAST_S = 2.5  # No velocity is trusted for longer.
@@ -53,7 +53,7 @@ class TrackState:
         self._candidate, self._listed, self._histogram = first, found, first.histogram
         self._before: tuple[Candidate, float] | None = None  # The sighting before, and how long before.
         self._knows_velocity = self._hidden = False
-        self._looked_s = moment.position_s
+        self._inferred_s = moment.position_s
         self._coasted_s = self._missed_s = self._weak_s = self._relabelled_s = 0.0
 
     @property
@@ -75,7 +75,7 @@ class TrackState:
         """Gives it the number by which it is announced."""
         self.number, self.confirmation = number, None
 
-    def forecasts(self, position_s: float, flow: VelocityPrior) -> list[Forecast]:
+    def forecasts(self, position_s: float, prior: VelocityPrior) -> list[Forecast]:
         """Where it may be by now."""
         seconds = self._unseen_s(position_s)
         if self._has_gone_out:
@@ -83,16 +83,18 @@ class TrackState:
         if self._waits:
             return self._ahead([(self.motion, 0.0)], 0.0)
         if not self._knows_velocity_at(position_s):
-            return self._ahead(ways_off(self.motion, flow, was_resting=not self.confirmation), seconds)
-        ways = ways_on(self.motion, seconds, flow, missed=self.misses > 0)
+            hypotheses = unknown_velocity_hypotheses(self.motion, prior, was_resting=not self.confirmation)
+            return self._ahead(hypotheses, seconds)
+        hypotheses = constant_velocity_hypotheses(self.motion, seconds, prior, missed=self.misses > 0)
         if self._before and not self.misses:
-            ways += ways_in_depth(*self._before, self._candidate, seconds)
-        forecasts = self._ahead(ways, seconds)
+            hypotheses += depth_hypotheses(*self._before, self._candidate, seconds)
+        forecasts = self._ahead(hypotheses, seconds)
         if self.confirmation and not self.confirmation.foreseen:
-            forecasts += self._ahead(ways_off(self.motion, flow, was_resting=False), seconds, afresh=True)
+            hypotheses = unknown_velocity_hypotheses(self.motion, prior, was_resting=False)
+            forecasts += self._ahead(hypotheses, seconds, afresh=True)
         return forecasts
 
-    def long_shots(self, position_s: float) -> list[Forecast]:
+    def unlikely_forecasts(self, position_s: float) -> list[Forecast]:
         """Unlikely forecasts, which are worth working out only when no other fits well."""
         stays_on_course = self._waits or (self.misses and self.motion.speed > FAST * self.motion.size)
         if stays_on_course or self._has_gone_out or not self._knows_velocity_at(position_s):
@@ -100,7 +102,7 @@ class TrackState:
         seconds = self._unseen_s(position_s)
         # What has turned aside unseen cannot have gone far, or it would have been seen again.
         return self._ahead(
-            ways_aside(self.motion, seconds), min(seconds, GLANCE_S) if self.misses else seconds
+            turn_hypotheses(self.motion, seconds), min(seconds, ONSET_S) if self.misses else seconds
         )
 
     def likeness(self, candidate: Candidate, position_s: float) -> float:
@@ -121,19 +123,19 @@ class TrackState:
     @property
     def _waits(self) -> bool:
         """Whether it is parked, and has been missed for too long to have just set off."""
-        return self.is_parked and self._coasted_s > GLANCE_S
+        return self.is_parked and self._coasted_s > ONSET_S
 
-    def _ahead(self, ways: list[Way], seconds: float, afresh: bool = False) -> list[Forecast]:
+    def _ahead(self, hypotheses: list[Hypothesis], seconds: float, afresh: bool = False) -> list[Forecast]:
         odds = prior_odds(
             self.confirmation is None, self.misses, afresh, 0.0 if self.is_parked else self._coasted_s
         )
-        return [Forecast(way.after(seconds), odds + more, afresh) for way, more in ways]
+        return [Forecast(motion.after(seconds), odds + more, afresh) for motion, more in hypotheses]
 
     def _unseen_s(self, position_s: float) -> float:
-        return self._coasted_s + watched_s(position_s - self._looked_s)
+        return self._coasted_s + forecast_s(position_s - self._inferred_s)
 
     def _knows_velocity_at(self, position_s: float) -> bool:
-        return self._knows_velocity and position_s - self._looked_s <= LONG_GAP_S
+        return self._knows_velocity and position_s - self._inferred_s <= LONG_GAP_S
 
     def see(self, candidate: Candidate, forecast: Forecast, moment: Moment) -> None:
         """Takes the detection that was matched to it."""
@@ -143,7 +145,7 @@ class TrackState:
         self._before = self._candidate, moment.position_s - self.latest.moment.position_s
         self._candidate, self._listed = candidate, candidate.detection if candidate.listed else self._listed
         found = completed(candidate, forecast)
-        seconds = self._look(moment.position_s)
+        seconds = self._advance_to(moment.position_s)
         self.foreseen = self.foreseen + 1 if forecast.motion.is_near(candidate.across, candidate.down) else 0
         box = found.box
         if self.is_parked and self.parking.holds(box, candidate.strong) and self.parking.has_part(box):
@@ -165,7 +167,7 @@ class TrackState:
 
     def recognise(self, moment: Moment) -> None:
         """Takes a frame in which the detector has not surely seen it, but its place looks the same."""
-        self._look(moment.position_s)
+        self._advance_to(moment.position_s)
         self._sight(self.latest._replace(moment=moment))
         self._weak_s = self._relabelled_s = 0.0
 
@@ -183,8 +185,8 @@ class TrackState:
     def miss(self, position_s: float, hidden: bool = False) -> None:
         """Takes a frame in which it was looked for and not found. No time counts while it is `hidden`."""
         self._knows_velocity = self._knows_velocity_at(position_s)
-        seconds = self._look(position_s)
-        self._coasted_s = min(self._coasted_s + watched_s(seconds), MAX_COAST_S)
+        seconds = self._advance_to(position_s)
+        self._coasted_s = min(self._coasted_s + forecast_s(seconds), MAX_COAST_S)
         self._missed_s, self._hidden = 0.0 if hidden else _longer(self._missed_s, seconds), hidden
         self.misses += 1
         self.foreseen = 0
@@ -193,8 +195,8 @@ class TrackState:
         if self.confirmation:
             self.confirmation.miss(seconds)
 
-    def _look(self, position_s: float) -> float:
-        gap_s, self._looked_s = position_s - self._looked_s, position_s
+    def _advance_to(self, position_s: float) -> float:
+        gap_s, self._inferred_s = position_s - self._inferred_s, position_s
         return max(gap_s, 0.0)
 
     def is_over(self, tracking: TrackingConfig) -> bool:
@@ -220,4 +222,4 @@ def completed(candidate: Candidate, forecast: Forecast) -> Detection:
 
 def _longer(so_far_s: float, gap_s: float) -> float:
     """How long a state has lasted. It may have begun only just before the first frame that showed it."""
-    return so_far_s + gap_s if so_far_s else min(gap_s, GLANCE_S)
+    return so_far_s + gap_s if so_far_s else min(gap_s, ONSET_S)

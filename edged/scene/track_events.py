@@ -10,7 +10,7 @@ from edged.scene.borders import Step
 from edged.scene.candidates import anchor_point
 from edged.scene.labels import is_listed
 from edged.scene.lines import Crossing, LineWatch
-from edged.scene.looks import Sighting
+from edged.scene.timing import Sighting
 from edged.scene.zones import Passage, ZoneWatch
 
 Reason = Literal["gone", "interrupted"]
@@ -38,7 +38,7 @@ class TrackEvents:
         """When each stay in a zone will have reached its `linger_s`."""
         return [zone.due_s for zone in self._zones.values()]
 
-    def begin(self, sightings: Sequence[Sighting], already_there: bool = False) -> list[Event]:
+    def begin(self, sightings: Sequence[Sighting], already_there: bool) -> list[Event]:
         """Gives `appeared`, and all that happened before the track was confirmed."""
         earlier = [event for sighting in sightings for event in self.follow(sighting)]
         return [self._event("appeared", self._first, already_there=already_there), *earlier]

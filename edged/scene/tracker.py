@@ -11,7 +11,7 @@ from edged.scene.appearance import Appearance
 from edged.scene.assignment import best_pairs
 from edged.scene.candidates import Candidate, same_object, touching
 from edged.scene.forecast import COLOUR_ODDS, Forecast
-from edged.scene.looks import LONG_GAP_S, Moment
+from edged.scene.timing import LONG_GAP_S, Moment
 from edged.scene.track import TrackState, completed
 from edged.scene.velocity_prior import VelocityPrior
 
@@ -20,8 +20,8 @@ MAX_OPTIONS = 8  # Detections that one track competes for.
 SENIORITY = 3.0  # Log odds by which a confirmed track is preferred when a new one wants the same box.
 # In standard deviations. A lost track's forecast is so wide that it would take any newcomer.
 REACH, LOST_REACH = 3.5, 1.0
-GOOD_FIT = 5.0  # Log odds that a long shot would hardly beat.
-LOOKED_AT_SHARE = 0.7  # Of a track's box, inside one region.
+GOOD_FIT = 5.0  # Log odds that an unlikely forecast would hardly beat.
+INFERRED_SHARE = 0.7  # Of a track's box, inside one region.
 
 
 class Match(NamedTuple):
@@ -37,7 +37,7 @@ class Tracker:
 
     def __init__(self) -> None:
         self.tracks: list[TrackState] = []
-        self._flow = VelocityPrior()
+        self._prior = VelocityPrior()
 
     def update(
         self,
@@ -56,16 +56,16 @@ class Tracker:
             match, sure = matches.get(track), None
             if match and (found := self._follow(track, candidates[match.candidate], match, moment, taken)):
                 taken.append(found)
-                track.only_zoomed &= _shows(crops, found.box, LOOKED_AT_SHARE)
+                track.only_zoomed &= _shows(crops, found.box, INFERRED_SHARE)
                 if candidates[match.candidate].strong:
                     reported.append((found, track))
                     sure = found
-            looked_at = _shows(
-                crops if crops and track.only_zoomed else regions, track.latest.box, LOOKED_AT_SHARE
+            inferred = _shows(
+                crops if crops and track.only_zoomed else regions, track.latest.box, INFERRED_SHARE
             )
             if track.is_parked:
-                _watch_place(track, sure, looked_at, moment, candidates, appearance)
-            elif looked_at and track.latest.moment is not moment:
+                _watch_place(track, sure, inferred, moment, candidates, appearance)
+            elif inferred and track.latest.moment is not moment:
                 track.miss(moment.position_s)
         # What shows of a half-hidden parked object is no new one.
         taken += [
@@ -97,13 +97,14 @@ class Tracker:
         self._watch_crowd([each.detection.box for each in candidates if each.listed], position_s)
         options = []
         for track in self.tracks:
-            looked_at = _shows(regions, track.latest.box, LOOKED_AT_SHARE)
-            forecasts = track.forecasts(position_s, self._flow)
-            if not looked_at:
+            inferred = _shows(regions, track.latest.box, INFERRED_SHARE)
+            forecasts = track.forecasts(position_s, self._prior)
+            if not inferred:
                 forecasts = [ahead for ahead in forecasts if _shows(regions, ahead.motion.box, 0.1)]
             row = _options(track, forecasts, candidates, boxes, position_s)
-            if looked_at and all(match.fit < GOOD_FIT for match in row.values()):
-                row = _options(track, forecasts + track.long_shots(position_s), candidates, boxes, position_s)
+            if inferred and all(match.fit < GOOD_FIT for match in row.values()):
+                forecasts += track.unlikely_forecasts(position_s)
+                row = _options(track, forecasts, candidates, boxes, position_s)
             options.append(row)
         bonuses = [SENIORITY * (not track.confirmation and track.misses < 2) for track in self.tracks]
         pairs = best_pairs(
@@ -115,13 +116,13 @@ class Tracker:
         return {self.tracks[row]: options[row][index] for row, index in pairs.items()}
 
     def _watch_crowd(self, boxes: Sequence[Box], position_s: float) -> None:
-        self._flow.crowd = None
+        self._prior.crowd = None
         seen = [track for track in self.tracks if not track.misses]
         if boxes and not all(track.foreseen for track in seen):
             then_s = max(track.latest.moment.position_s for track in seen)
             if 0 < position_s - then_s <= LONG_GAP_S:
                 before = [track.latest.box for track in seen if track.latest.moment.position_s == then_s]
-                self._flow.find_crowd(before, boxes, position_s - then_s)
+                self._prior.find_crowd(before, boxes, position_s - then_s)
 
     def _follow(
         self,
@@ -139,14 +140,14 @@ class Tracker:
             candidate = candidate._replace(strong=False)
         track.see(candidate, match.forecast, moment)
         if track.foreseen > 1:
-            self._flow.learn(track.motion)
+            self._prior.learn(track.motion)
         return found
 
     def _start(self, candidate: Candidate, moment: Moment, crops: Sequence[Box]) -> TrackState | None:
         if len(self.tracks) >= MAX_TRACKS:
             return None
         self.tracks.append(
-            TrackState(candidate, moment, _shows(crops, candidate.detection.box, LOOKED_AT_SHARE))
+            TrackState(candidate, moment, _shows(crops, candidate.detection.box, INFERRED_SHARE))
         )
         return self.tracks[-1]
 
@@ -154,7 +155,7 @@ class Tracker:
 def _watch_place(
     track: TrackState,
     sure: Detection | None,
-    looked_at: bool,
+    inferred: bool,
     moment: Moment,
     candidates: Sequence[Candidate],
     appearance: Appearance | None,
@@ -166,7 +167,7 @@ def _watch_place(
             parking.remember(appearance, candidates)
     elif parking.looks_the_same(appearance):
         track.recognise(moment)
-    elif looked_at and track.latest.moment is not moment:
+    elif inferred and track.latest.moment is not moment:
         track.miss(moment.position_s, parking.is_hidden(appearance, candidates))
 
 

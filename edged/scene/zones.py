@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from edged.core.geometry import Box, Point, Polygon, distance_outside
 from edged.scene.borders import Step
-from edged.scene.looks import Sighting
+from edged.scene.timing import Sighting
 
 MAX_DETOUR = 1.5  # A box that jumps in and back goes much further than it gets; a pass does not.
 
@@ -57,8 +57,8 @@ class ZoneWatch:
             return []
         if self._holds(step.end):
             self._arrival = self._arrival or step
-            settled = step.has_settled_since(self._arrival.sighting)
-            return self._enter(self._arrival) + self._linger(step.sighting) if settled else []
+            holds = step.is_debounced_since(self._arrival.sighting)
+            return self._enter(self._arrival) + self._linger(step.sighting) if holds else []
         arrival, self._arrival = self._arrival, None
         if arrival is None and any(step.meets(*edge) for edge in self._edges):
             arrival = step
@@ -98,7 +98,7 @@ class ZoneWatch:
         (x, y), (mx, my) = step.end, step.margins
         is_clear = distance_outside((x / mx, y / my), [(px / mx, py / my) for px, py in self._polygon]) > 1
         self._clear = (self._clear or step.sighting) if is_clear else None
-        return self.close(step.sighting) if self._clear and step.has_settled_since(self._clear) else []
+        return self.close(step.sighting) if self._clear and step.is_debounced_since(self._clear) else []
 
     def _holds(self, point: Point) -> bool:
         return distance_outside(point, self._polygon) < 1e-6

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from edged.config.camera import CameraConfig
+from edged.core import watchdog
 from edged.core.errors import SourceError
 from edged.core.frame import DecodeMode, Frame
 from edged.core.meters import Rate
@@ -26,6 +27,7 @@ from edged.sources.usb import open_device
 
 MAX_UNDECODABLE_S = 30.0  # From a keyframe.
 MAX_KEYFRAME_WAIT_S = 300.0
+MAX_READ_STALL_S = 120.0  # A name lookup has no timeout of ours, and can take most of a minute.
 POLL_INTERVAL_S = (0.05, 2.0)  # The least and the most between two fetches of a JPEG.
 
 _KEYFRAME_ADVICE = "set the camera's keyframe interval to 1 or 2 s, and switch its smart codec off"
@@ -203,6 +205,7 @@ class Reader:
         for arrival in arrivals:
             if self.stop.is_set():
                 return
+            watchdog.heartbeat(MAX_READ_STALL_S)
             self.rate.tick()
             self.packet_wait_s = arrival.arrived - max(self._asked, self.last_packet or 0.0)
             self.last_packet = arrival.arrived

@@ -8,8 +8,8 @@ import pytest
 from edged.config.camera import CameraConfig
 from edged.core.tally import Tally
 from edged.daemon.saving import Saving
-from edged.pipeline import live
 from edged.pipeline.camera import Camera
+from edged.sources.feed import Feed
 from scripts.conveyor.scene import MODEL
 from tests.support.odd_cameras import RefusingRtsp
 from tests.support.waiting import wait_for
@@ -27,13 +27,12 @@ def test_a_refused_login_is_not_tried_again_on_the_detail_stream(tmp_path, model
         keys = {"source": server.url("small"), "detail": server.url("large"), "save": {"pictures": True}}
         config = CameraConfig.model_validate({"username": "admin", "password": "wrong", **keys})
         saving = Saving(tmp_path, NOWHERE, lambda: None)
-        others = set(threading.enumerate())
-        camera = live.LiveCamera(Camera("door", config, model, Tally()), saving.outlet("door", config), False)
+        camera = Camera("door", config, {"": model}, Tally(), saving.outlet("door"), False)
         try:
             saving.follow({"door": camera})
             wait_for(lambda: "refused the login" in (camera.problem or ""))
             saving.follow({"door": camera})
-            wait_for(lambda: [each.name for each in set(threading.enumerate()) - others].count("feed") == 1)
+            wait_for(lambda: "cameras.door.detail" not in {each.name for each in threading.enumerate()})
             assert not any(problem for _, problem in saving.problems())
         finally:
             saving.follow({})
@@ -45,12 +44,7 @@ def test_a_refused_login_is_not_tried_again_on_the_detail_stream(tmp_path, model
 )
 def test_only_a_local_camera_is_opened_again_for_a_new_fps(monkeypatch, model, source, opened_at):
     opened = []
-
-    def feed(config, *_, **__):
-        opened.append(config.fps)
-        return SimpleNamespace(stop=lambda: None, reader=SimpleNamespace(pace=SimpleNamespace()))
-
-    monkeypatch.setattr(live, "Feed", feed)
+    monkeypatch.setattr(Feed, "start", lambda feed, *_: opened.append(feed.reader.pace.fps))
     before, after = (CameraConfig.model_validate({"source": source, "fps": fps}) for fps in (5, 20))
-    live.LiveCamera(Camera("door", before, model, Tally()), NOWHERE, False).configure(after, model)
+    Camera("door", before, {"": model}, Tally(), NOWHERE, False).configure(after, {"": model})
     assert opened == opened_at

@@ -54,8 +54,8 @@ def test_shares_are_fair_an_active_camera_gets_double_and_no_lag_builds_up(tmp_p
 def test_tracks_end_when_every_frame_fails_although_the_camera_is_never_idle(tmp_path, broker, clip):
     spoilt = tmp_path / "spoilt"
     failing = f"""
-import os, edged.pipeline.live, edged.model.model as m
-edged.pipeline.live.MAX_BLIND_S = 1
+import os, edged.pipeline.camera, edged.model.model as m
+edged.pipeline.camera.MAX_BLIND_S = 1
 m.Model.finish = lambda *a, finish=m.Model.finish: 1 / 0 if os.path.exists({str(spoilt)!r}) else finish(*a)
 """
     config = conveyor_config(broker, clip.path, fps="max", tracking={"gone_s": 600, "confirm_s": 0})

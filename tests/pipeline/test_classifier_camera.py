@@ -1,23 +1,18 @@
 """A camera with a real classifier: its `merge` and `ignore`, and when it loses its label."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
-from edged.config.camera import CameraConfig
-from edged.core.frame import Frame, Picture
 from edged.core.tally import Tally
-from edged.pipeline import live
-from edged.pipeline.camera import Camera
+from tests.pipeline.rig import Rig
 from tests.support.models import Graph, fixed_model
+from tests.support.waiting import wait_for
 
 BREEDS = [f"breed {number}" for number in range(12)]
 
 
 def classes(model, rgb, **settings):
-    camera = Camera("door", CameraConfig(source="0", **settings), model, Tally())
-    report = camera.step(Frame(0, 0.0, 0.0, 0.0, lambda: Picture((rgb,))))
+    report = Rig(model, **settings).show(rgb)
     return [(entry.label, round(entry.score, 2)) for entry in report.prediction.classes]
 
 
@@ -48,28 +43,28 @@ def classifier(load, tmp_path):
 
 @pytest.mark.parametrize("swapped", [False, True])
 def test_the_label_is_null_once_the_model_is_replaced(classifier, swapped):
-    config, model, tally = CameraConfig(source="0"), classifier(), Tally(label="open")
-    for event in Camera("door", config, model, tally).configure(config, classifier() if swapped else model):
-        tally.apply(event)
-    assert tally.label == (None if swapped else "open")
+    rig = Rig(model := classifier(), Tally(label="open"))
+    rig.camera.configure(rig.camera.config, {"": classifier() if swapped else model})
+    assert rig.tally.label == (None if swapped else "open")
 
 
-@pytest.mark.parametrize(
-    ("was_online", "problem", "label"), [(True, None, None), (False, "refused", None), (False, None, "open")]
-)
-def test_the_label_is_null_once_the_camera_is_lost_or_fails_to_start(
-    monkeypatch, classifier, was_online, problem, label
-):
-    frame = Frame(0, 0.0, 0.0, 0.0, lambda: Picture((np.zeros((64, 64, 3), np.uint8),)))
-    feed = SimpleNamespace(online=False, ended=False, has_frame=False, problem=problem, take=lambda: frame)
-    feed.reader = SimpleNamespace()
-    monkeypatch.setattr(live, "Feed", lambda *_, **__: feed)
-    model, tally, events = classifier(), Tally(label="open"), []
-    step = Camera("door", CameraConfig(source="0"), model, tally)
-    camera = live.LiveCamera(step, SimpleNamespace(events=events.extend), False)
-    if was_online:
-        assert camera.prepare(model)
-    camera.settle()
-    for event in events:
-        tally.apply(event)
-    assert tally.label == label
+def test_the_label_is_null_once_the_camera_is_lost(classifier):
+    rig = Rig(classifier(), Tally(label="open"))
+    rig.show(np.zeros((64, 64, 3), np.uint8))
+    rig.camera.end_tracks_if_offline()
+    assert rig.tally.label == "open"
+    rig.feed.reader.last_frame = None
+    rig.camera.end_tracks_if_offline()
+    assert rig.tally.label is None
+
+
+def test_the_label_outlasts_a_start_until_the_camera_fails(classifier, tmp_path):
+    rig = Rig(classifier(), Tally(label="open"), source=str(tmp_path / "absent.mp4"))
+    rig.camera.end_tracks_if_offline()
+    assert rig.tally.label == "open"
+    rig.camera.pause()
+    rig.camera.resume()  # With a real feed.
+    wait_for(lambda: rig.camera.problem)
+    rig.camera.end_tracks_if_offline()
+    rig.camera.pause()
+    assert rig.tally.label is None

@@ -27,23 +27,25 @@ def with_things(*boxes):
 class Watch:
     def __init__(self, task="detect", **keys):
         self.gate, self.count = Gate(CameraConfig(source="0", **keys), task), 0
+        self.scene = Scene("room", CameraConfig(source="0"))
         assert self.see(ROOM) == (WHOLE,)
 
     def see(self, luma, tracks=(), decode_mode=DecodeMode.FULL, rotate=0):
         picture = Picture((luma, CHROMA, CHROMA), rotate)
         frame = Frame(self.count, self.count / 5, 0, 0, lambda: picture, decode_mode)
         self.count += 1
-        look = self.gate.consider(frame, tracks, any(track.undecided for track in tracks), (300, 300))
-        if look:
-            self.gate.accept(look)
-        return look.regions if look else ()
+        self.scene.tracks = tracks
+        plan = self.gate.consider(frame, self.scene, (300, 300))
+        if plan:
+            self.gate.accept(plan)
+        return plan.regions if plan else ()
 
 
 def test_a_still_scene_is_looked_at_every_ten_seconds_and_no_more():
     watch = Watch()
-    looks = [0] + [index for index in range(1, 200) if watch.see(ROOM)]
-    assert all(25 <= gap <= 50 for gap in np.diff([*looks]))
-    assert looks[-1] >= 150
+    plans = [0] + [index for index in range(1, 200) if watch.see(ROOM)]
+    assert all(25 <= gap <= 50 for gap in np.diff([*plans]))
+    assert plans[-1] >= 150
     assert watch.gate.decode_mode is DecodeMode.CHEAP
 
 
@@ -85,9 +87,9 @@ def test_many_small_tracks_cost_two_inferences_a_frame_and_each_has_its_turn():
     boxes = [(x, y, x + 0.02, y + 0.05) for x in (0.05, 0.5, 0.9) for y in (0.05, 0.85)]
     tracks = [Track(None, "bird", 0.6, box, undecided=True) for box in boxes]
     watch = Watch()
-    looks = [watch.see(with_things(*boxes), tracks) for _ in boxes]
-    assert {len(regions) for regions in looks} == {2}
-    crops = [region for regions in looks for region in regions if region != WHOLE]
+    plans = [watch.see(with_things(*boxes), tracks) for _ in boxes]
+    assert {len(regions) for regions in plans} == {2}
+    crops = [region for regions in plans for region in regions if region != WHOLE]
     assert all(any(share_inside(box, crop) > 0.99 for crop in crops) for box in boxes)
 
 
@@ -101,11 +103,11 @@ def test_scattered_objects_that_only_a_crop_shows_each_come_and_go_once(count, s
         boxes = [(x + v * t, y, x + v * t + 0.02, y + 0.05) for x, y, v in starts if 1 <= t < 8]
         picture = Picture((with_things(*boxes), CHROMA, CHROMA))
         frame = Frame(index, t, 0, 0, lambda picture=picture: picture)
-        if look := gate.consider(frame, scene.tracks, scene.undecided, (300, 300)):
-            gate.accept(look)
-            crops = [region for region in look.regions if region != WHOLE]
+        if plan := gate.consider(frame, scene, (300, 300)):
+            gate.accept(plan)
+            crops = [region for region in plan.regions if region != WHOLE]
             found = [Detection("bird", 0, 0.8, b) for c in crops for b in boxes if share_inside(b, c) > 0.9]
-            events += scene.update(Prediction("detect", tuple(found)), t, t, look.regions)[1]
+            events += scene.update(Prediction("detect", tuple(found)), t, t, plan.regions)[1]
     assert [event.type for event in events] == ["appeared"] * count + ["left"] * count
 
 
@@ -202,19 +204,19 @@ def test_a_classifier_learns_no_restless_area():
 def test_someone_who_never_keeps_still_does_not_become_a_restless_area():
     watch, random = Watch(zoom=False), np.random.default_rng(2)
     tracks = [Track(1, "person", 0.8, (0.0, 0.0, 0.5, 1.0))]
-    looks = [bool(watch.see(leaves(random), tracks)) for _ in range(75)]
-    assert sum(looks[-25:]) >= 12
+    plans = [bool(watch.see(leaves(random), tracks)) for _ in range(75)]
+    assert sum(plans[-25:]) >= 12
 
 
 @pytest.mark.parametrize(
-    ("eco", "idle", "look"), [(False, DecodeMode.CHEAP, (WHOLE,)), (True, DecodeMode.KEYFRAMES, ())]
+    ("eco", "idle", "plan"), [(False, DecodeMode.CHEAP, (WHOLE,)), (True, DecodeMode.KEYFRAMES, ())]
 )
-def test_a_change_wakes_the_source_and_a_lone_keyframe_waits_for_the_frames_before_it(eco, idle, look):
+def test_a_change_wakes_the_source_and_a_lone_keyframe_waits_for_the_frames_before_it(eco, idle, plan):
     watch, visited = Watch(eco=eco), with_things((0.4, 0.2, 0.6, 0.9))
     for _ in range(20):
         watch.see(ROOM)
     assert watch.gate.decode_mode is idle
-    assert (watch.see(visited, decode_mode=idle), watch.gate.decode_mode) == (look, DecodeMode.FULL)
+    assert (watch.see(visited, decode_mode=idle), watch.gate.decode_mode) == (plan, DecodeMode.FULL)
     assert bool(watch.see(visited)) == eco
 
 

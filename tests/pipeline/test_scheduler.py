@@ -2,21 +2,12 @@
 
 from collections import Counter
 from concurrent.futures import Future
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
-from edged.config.camera import CameraConfig
-from edged.core.errors import ModelUnavailable
-from edged.core.tally import Tally
-from edged.daemon.parts import Parts
-from edged.pipeline import live, replay
-from edged.pipeline.camera import Camera
-from edged.pipeline.scheduler import InferenceRequest, Scheduler
-from edged.sources.reader import Reader
-from edged.sources.video import read_to_end
-from scripts.conveyor.scene import MODEL
+from edged.pipeline.camera import InferenceRequest
+from edged.pipeline.scheduler import Scheduler
 
 
 class Source:
@@ -34,28 +25,29 @@ class Source:
         number, self.slot = self.slot, None
         self.log.append(("gate", self.name, number))
         frame = SimpleNamespace(index=number, backlog=self.backlog)
-        return InferenceRequest(self, SimpleNamespace(frame=frame, gated=self.gated))
+        return InferenceRequest(self, frame, SimpleNamespace(gated=self.gated), (), (), 0)
 
     def submit(self, request):
         if not (request.futures or self.fails):
             request.futures = [Future() for _ in range(self.regions)]
 
     def accept(self, request):
-        self.log.append(("start", self.name, request.job.frame.index))
+        self.log.append(("start", self.name, request.frame.index))
 
     def finish(self, request):
-        self.log.append(("finish", self.name, request.job.frame.index))
+        self.log.append(("finish", self.name, request.frame.index))
 
 
 def offer(scheduler, camera, number):
     camera.slot = number
     scheduler.advance()
+    scheduler.queue_ahead()
 
 
 def end_inference(scheduler):
-    for future in scheduler.running.futures:
-        future.set_result(None)
+    scheduler.finish(scheduler.running)
     scheduler.advance()
+    scheduler.queue_ahead()
 
 
 def steps(log):
@@ -132,111 +124,3 @@ def test_a_camera_that_was_idle_has_built_up_no_credit():
             offer(scheduler, source, number)
         end_inference(scheduler)
     assert Counter([name for what, name, _ in log if what == "finish"][-10:]) == {"busy": 5, "late": 5}
-
-
-class Board:
-    """The daemon's camera and scheduler, with a feed and a worker that follow a made-up clock."""
-
-    online, ended, problem = True, False, None
-
-    def __init__(self, config, model, inference_s, monkeypatch):
-        self.reader, self.reports, self.refuses = Reader(config), [], False
-        self._slot, self._now_s, self._inference_s, self._queue = None, 0.0, inference_s, []
-        self._infer = model.submit
-        monkeypatch.setattr(model, "submit", self._submit)
-        monkeypatch.setattr(live, "Feed", lambda *_, **__: self)
-        self.is_held = False
-        self.camera = live.LiveCamera(
-            Camera("belt", config, model, Tally()), self, False, lambda: self.is_held
-        )
-        self._scheduler = Scheduler(model, [self.camera])
-
-    @property
-    def has_frame(self):
-        return self._slot is not None
-
-    def take(self):
-        frame, self._slot = self._slot, None
-        return frame
-
-    def report(self, report, _config):
-        self.reports.append(report)
-
-    def play(self, video):
-        for frame in read_to_end(self.reader, video, self._is_behind):
-            self.offer(frame)
-        self._run_until(float("inf"))
-
-    def offer(self, frame):
-        self._run_until(frame.position_s)
-        while self._slot and self._slot.backlog:
-            self._run_until(self._queue[0][0])
-        self._slot = frame
-        self._scheduler.advance()
-        self._run_until(self._now_s)
-
-    def _is_behind(self):
-        self._run_until(self.reader.timeline.newest_s)
-        return self.has_frame
-
-    def _submit(self, prepared):
-        if self.refuses:
-            raise ModelUnavailable
-        self._queue = [each for each in self._queue if not each[1].cancelled()]
-        starts_s = self._queue[-1][0] if self._queue else self._now_s
-        self._queue.append((starts_s + self._inference_s, future := Future(), prepared))
-        return future
-
-    def _run_until(self, position_s):
-        while self._queue and self._queue[0][0] <= position_s:
-            self._now_s, future, prepared = self._queue.pop(0)
-            future.set_result(self._infer(prepared).result())
-            self._scheduler.advance()
-        self._now_s = max(self._now_s, position_s)
-
-
-def belt(video, **keys):
-    lines = {"middle": {"points": [[0.5, 0], [0.5, 1]]}}
-    return CameraConfig.model_validate({"source": str(video), "anchor": "center", "lines": lines, **keys})
-
-
-def outline(reports):
-    return [
-        (report.frame.index, [(event.type, event.track, event.position_s) for event in report.events])
-        for report in reports
-    ]
-
-
-@pytest.mark.parametrize("keys", [{}, {"eco": True}, {"fps": "max", "motion": False, "zoom": False}], ids=str)
-@pytest.mark.parametrize("inference_ms", [0, 330])
-def test_the_daemons_camera_and_replay_infer_the_same_frames_and_give_the_same_events(
-    load, clip, monkeypatch, keys, inference_ms
-):
-    config, model = belt(clip.path, **keys), load(MODEL)
-    replayed = [s.report for s in replay.replay("belt", config, model, clip.path, inference_ms) if s.report]
-    board = Board(config, model, inference_ms / 1000, monkeypatch)
-    board.play(clip.path)
-    assert outline(board.reports) == outline(replayed)
-    assert any(event.type == "appeared" for report in replayed for event in report.events)
-    if inference_ms:
-        assert 8 < len(replayed) <= 8 / 0.33 + 2
-
-
-def test_a_camera_that_waits_for_the_disk_says_so_and_does_not_count_as_watched(load, clip, monkeypatch):
-    board = Board(belt(clip.path), model := load(MODEL), 0, monkeypatch)
-    parts = SimpleNamespace(cameras={"belt": board.camera}, candidate=SimpleNamespace(models={"": model}))
-    first, found = next(read_to_end(board.reader, clip.path)), []
-    for index, is_held in enumerate([False, True, False]):
-        board.is_held = is_held
-        board.offer(replace(first, index=index, position_s=index / 5))
-        found.append((list(Parts.watched(parts)), "disk" in (board.camera.problem or "")))
-    assert found == [(["belt"], False), ([], True), (["belt"], False)]
-
-
-def test_after_a_submit_that_fails_the_next_frame_is_inferred_although_nothing_moves(load, clip, monkeypatch):
-    board = Board(belt(clip.path), load(MODEL), 0, monkeypatch)
-    first = next(read_to_end(board.reader, clip.path))
-    for index, refuses in enumerate([True, False, False]):
-        board.refuses = refuses
-        board.offer(replace(first, index=index, position_s=index / 5))
-    assert [report.frame.index for report in board.reports] == [1]

@@ -75,7 +75,8 @@ def first(count, source, **keys):
 
 @contextmanager
 def feeding(source, previous=None, **keys):
-    feed = Feed(camera(source, **keys), lambda: None, previous)
+    feed = Feed(camera(source, **keys), previous)
+    feed.start("feed")
     try:
         yield feed
     finally:

@@ -81,7 +81,7 @@ def test_a_wrong_password_is_tried_once(scheme):
 
 
 def test_a_refused_login_waits_longer_than_other_failures(monkeypatch):
-    monkeypatch.setattr("edged.sources.feed.RETRY_S", (0.0,))
+    monkeypatch.setattr("edged.sources.feed.RETRY_S", 0.0)
     monkeypatch.setattr("edged.sources.feed.LOGIN_RETRY_S", 600)
     with HttpCamera(jpeg, ("MD5", "admin", "right")) as server:
         with feeding(server.url("snapshot", "admin:wrong@")) as feed:

@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edged.core import watchdog
 from edged.core.errors import SourceError
 from edged.sources import feed as feed_module
 from edged.sources import multipart, timeout
@@ -70,7 +71,9 @@ def test_a_wrong_password_is_sent_ever_more_rarely(monkeypatch, password, most):
         with feeding(server.url().replace("//", f"//admin:{password}@")) as feed:
             wait_for(lambda: len(waits) == 6)
             assert "refused the login" in feed.problem
-            assert feed.stalled_s() == 0  # Or the watchdog would end the daemon.
+            with monkeypatch.context() as later:  # Or the watchdog would end the daemon.
+                later.setattr(watchdog, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 900))
+                assert "feed" not in watchdog.stalled()
         assert [seconds for seconds, _ in waits] == [10, 60, 360, 900, 900, 900]
         assert waits[2][1] == most  # In the first seven minutes.
 

@@ -166,7 +166,7 @@ def test_a_camera_that_freezes_for_a_moment_is_not_taken_for_a_slow_one(rtsp, vi
 
 def test_the_waits_add_up_to_less_than_ten_seconds():
     keyframe_s = 2
-    assert TIMEOUT_S + max(feed_module.RETRY_S) + keyframe_s < 10
+    assert TIMEOUT_S + feed_module.MAX_RETRY_S + keyframe_s < 10
     assert feed_module.SILENT_S < 10
 
 

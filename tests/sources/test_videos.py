@@ -151,7 +151,7 @@ def test_a_file_plays_no_faster_than_real_time_and_ends(tmp_path):
     assert frames[-1].arrived - frames[0].arrived > 0.3  # Of 0.56 s; the first may itself be late.
     with feeding(path) as feed:
         wait_for(lambda: feed.ended)
-        assert (number_in(feed.take()), feed.problem, feed.online, feed.stalled_s()) == (14, None, False, 0)
+        assert (number_in(feed.take()), feed.problem, feed.online) == (14, None, False)
 
 
 def test_a_looping_file_keeps_rising_also_into_the_next_feed(tmp_path):

@@ -63,10 +63,11 @@ def test_a_damaged_frame_just_before_the_plug_is_pulled_touches_no_freed_memory(
 
 
 def test_a_camera_that_is_busy_hangs_and_is_pulled_comes_back_and_its_frames_outlive_it(monkeypatch):
-    for name, value in {"usb.TIMEOUT_S": 1.0, "feed.GRACE_S": 0.0, "feed.RETRY_S": (0.1,)}.items():
+    for name, value in {"usb.TIMEOUT_S": 1.0, "feed.GRACE_S": 0.0, "feed.MAX_RETRY_S": 0.25}.items():
         monkeypatch.setattr(f"edged.sources.{name}", value)
     behave("busy")
-    feed = Feed(CONFIG, lambda: None)
+    feed = Feed(CONFIG)
+    feed.start("feed")
     wait_for_problem(feed, "in use by another program")
     behave("stall")
     wait_for_problem(feed, "no frames for")

@@ -107,7 +107,8 @@ def _from_camera(config_path: Path, name: str, schedule: Schedule) -> Iterator[I
         yield map(subject.jpeg, takewhile(lambda frame: frame.position_s < schedule.end_s, frames))
         return
 
-    feed = Feed(camera, on_frame=lambda: None)
+    feed = Feed(camera)
+    feed.start(f"cameras.{subject.camera}")
     try:
         yield _polled(
             lambda: subject.jpeg(feed.latest) if feed.latest and feed.online else feed.problem or "", schedule

@@ -20,7 +20,7 @@ from edged.core.tally import Tally
 from edged.core.view import ViewStatus
 from edged.imaging.draw import draw
 from edged.imaging.video import VideoWriter
-from edged.pipeline.privacy import private_report, without_pixels
+from edged.pipeline.privacy import public_frame
 from edged.pipeline.replay import Step
 from edged.sources.reader import Reader
 from edged.sources.video import read_to_end
@@ -99,10 +99,10 @@ def _drawn(steps: Iterable[Step], camera: CameraConfig, task: Task, video: Path,
             state = tally.state(camera, task)
             while frame and (frame.position_s < step.position_s or step.report is None):
                 prediction, tracks = (shown.prediction, shown.tracks) if shown else (None, ())
-                if camera.private:
-                    frame, prediction = without_pixels(frame), shown and private_report(shown).prediction
-                picture = draw(frame.picture, prediction, tracks=tracks, camera=camera, state=state)
-                writer.write(picture, frame.position_s)
+                picture = public_frame(frame, camera).picture
+                writer.write(
+                    draw(picture, prediction, tracks=tracks, camera=camera, state=state), frame.position_s
+                )
                 frame = next(frames, None)
             shown = shown if step.report and step.report.subject else step.report
             for event in step.events:

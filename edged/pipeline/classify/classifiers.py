@@ -40,7 +40,7 @@ class Classifiers:
     def __init__(self, camera: str, zone_labels: Mapping[str, str]) -> None:
         self.problem: str | None = None
         self._camera, self._labels = camera, dict(zone_labels)
-        self.models: Mapping[str, Model] = {}
+        self.models: Mapping[str, Model] = {}  # All that the camera uses.
         self._by_label: Mapping[str, str] = {}
         self._zones: dict[str, tuple[ZoneClassifier, Model]] = {}
         self._votes: dict[int, KindVote] = {}
@@ -53,7 +53,8 @@ class Classifiers:
 
     def configure(self, config: CameraConfig, models: Mapping[str, Model]) -> None:
         """Applies settings and models. Zones are classified anew, and tracks keep their kinds."""
-        self.models, self._by_label, self._requests, self.problem = models, config.classify, [], None
+        self.models = {name: model for name, model in models.items() if name in config.models}
+        self._by_label, self._requests, self.problem = config.classify, [], None
         self._zones = {
             name: (ZoneClassifier(self._camera, name, config, self._labels.get(name)), models[zone.classify])
             for name, zone in config.zones.items()
@@ -93,7 +94,7 @@ class Classifiers:
                 self._votes.pop(event.track or 0, None)
         return tuple(marked)
 
-    def answers(self, wait: bool = False) -> list[Report]:
+    def answers(self, wait: bool) -> list[Report]:
         """A report for each request that has been answered, or with `wait` for all."""
         done = [request for request in self._requests if wait or request.outputs.done()]
         self._requests = [request for request in self._requests if request not in done]

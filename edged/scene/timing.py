@@ -5,7 +5,7 @@ from typing import NamedTuple
 from edged.core.geometry import Box
 
 LONG_GAP_S = 1.25  # Frames further apart than this do not show what happened between them.
-GLANCE_S = 0.5  # How long before a frame after such a gap a change is taken to have begun.
+ONSET_S = 0.5  # How long before a frame after such a gap a change is taken to have begun.
 SLACK = 0.9  # Frames come a little early or late, and that must not cost a whole further frame.
 PATIENCE_S = 1.5  # How long after `confirm_s` an open question still asks for more inferences.
 
@@ -25,9 +25,9 @@ class Sighting(NamedTuple):
     score: float
 
 
-def watched_s(gap_s: float) -> float:
+def forecast_s(gap_s: float) -> float:
     """For how much of a gap between two inferred frames an object's motion is forecast."""
-    return GLANCE_S if gap_s > LONG_GAP_S else max(gap_s, 0.0)
+    return ONSET_S if gap_s > LONG_GAP_S else max(gap_s, 0.0)
 
 
 def has_lasted(seconds: float, needed_s: float) -> bool:
