@@ -181,7 +181,7 @@ class DaemonOutputs:
     def _choose_sinks(self, config: Config) -> None:
         mqtt, hook = self._mqtt, self._hook
         self._mqtt = (mqtt or self._new_mqtt(config)) if config.mqtt.enabled else None
-        self._hook = (hook or HookSink(config.on_event)) if config.on_event else None
+        self._hook = (hook or HookSink(config.on_event, self.state)) if config.on_event else None
         self._choose_history(config)
         self.stage.sinks = [
             sink for sink in (self.history_sink, self._hook, self._recent, self._mqtt) if sink

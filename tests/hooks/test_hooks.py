@@ -37,11 +37,11 @@ class Hook:
 
     def start(self, source, *seqs):
         self.write(source)
-        self.sink = HookSink(HookFunction(self.file, "handle"))
+        self.sink = HookSink(HookFunction(self.file, "handle"), lambda camera: {"of": camera})
         self.give(*seqs)
 
     def give(self, *seqs):
-        self.sink.events([StoredEvent(None, {"seq": seq}) for seq in seqs])
+        self.sink.events([StoredEvent(None, {"seq": seq, "camera": "door"}) for seq in seqs])
 
     def wait(self, seqs):
         wait_for(
@@ -125,6 +125,11 @@ def test_events_wait_for_a_hook_that_cannot_be_loaded(hook):
         ("other.py:handle", "", "other.py: No such file"),
         ("hooks.py:handel", "def handle(event): pass", "did you mean handle?"),
         ("hooks.py:handle", "def handle(event)", "hooks.py:6: expected ':'"),
+        ("hooks.py:handle", "def handle(event):\n if event: yield", "hooks.py:6: handle is a generator"),
+        ("hooks.py:handle", "async def handle(event): yield", "handle is a generator"),
+        ("hooks.py:handle", "def handle(): pass", "arguments that do not fit"),
+        ("hooks.py:handle", "def handle(event, state, more): pass", "arguments that do not fit"),
+        ("hooks.py:handle", "def handle(event, *, pin): pass", "arguments that do not fit"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(hook, tmp_path, value, source, words):

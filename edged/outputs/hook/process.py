@@ -1,23 +1,22 @@
 """One hook process, from the daemon's side."""
 
 import json
-import os
-import signal
 import socket
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 from edged.config.hook import HookFunction
 from edged.core.payloads import Json, dumps
+from edged.outputs.hook import host
 
 MAX_CALL_S = 60.0  # For loading the file, too.
 EXIT_S = 0.5  # For its own tidying up, such as switching a relay off.
+MAX_KILL_S = 5.0
 
 
 class HookRaised(Exception):
-    """The hook raised an exception. The message gives its type and line."""
+    """The hook raised an exception, or its file cannot be read. The message says which, and where."""
 
 
 class HookLost(Exception):
@@ -30,15 +29,8 @@ class HookProcess:
     def __init__(self, function: HookFunction) -> None:
         self._socket, theirs = socket.socketpair()
         with theirs:
-            host = Path(__file__).with_name("host.py")
-            command = [
-                sys.executable,
-                "-uPB",
-                str(host),
-                str(function.file),
-                function.name,
-                str(theirs.fileno()),
-            ]
+            arguments = [str(function.file), function.name, str(theirs.fileno())]
+            command = [sys.executable, "-uPB", host.__file__, *arguments]
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], start_new_session=True
             )
@@ -54,9 +46,9 @@ class HookProcess:
         """Waits until the file has been run."""
         self._exchange(b"")
 
-    def call(self, event: Json) -> None:
-        """Calls the function, and waits until it returns."""
-        self._exchange(dumps(event).encode() + b"\n")
+    def call(self, event: Json, state: Json) -> None:
+        """Calls the function with an event and its camera's state, and waits until it returns."""
+        self._exchange(dumps([event, state]).encode() + b"\n")
 
     def interrupt(self) -> None:
         """Ends the call that another thread is waiting for."""
@@ -64,13 +56,14 @@ class HookProcess:
             self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
-        """Lets the process end by itself, or else kills it with the programs that it may be waiting for."""
+        """Lets the process end by itself, or else kills it. The programs that it has started end too."""
         self.interrupt()
         try:
             self._process.wait(EXIT_S)
         except subprocess.TimeoutExpired:
-            os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
+            self._process.send_signal(host.END_SIGNAL)
+            with suppress(subprocess.TimeoutExpired):  # A program that is stuck in a driver dies late.
+                self._process.wait(MAX_KILL_S)
         self._answers.close()
         self._socket.close()
 
@@ -84,4 +77,4 @@ class HookProcess:
         except (OSError, ValueError):
             raise HookLost("ended its process") from None
         if failure:
-            raise HookRaised(f"raised {failure}; the log has the traceback")
+            raise HookRaised(failure)

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from edged.config.hook import HookFunction
 from edged.core.payloads import Json
@@ -23,8 +23,8 @@ class HookSink(Sink):
     A saved edit of the hook's file starts it anew, and ends a call that has been slow.
     """
 
-    def __init__(self, function: HookFunction) -> None:
-        self.function = function
+    def __init__(self, function: HookFunction, state: Callable[[str], Json]) -> None:
+        self.function, self._state = function, state
         self._changed = threading.Condition()
         self._waiting: deque[tuple[float, Json]] = deque()
         self._process: HookProcess | None = None
@@ -131,7 +131,7 @@ class HookSink(Sink):
 
     def _call(self, process: HookProcess, event: Json) -> None:
         try:
-            process.call(event)
+            process.call(event, self._state(event["camera"]))
             self._retry_s = RETRY_S[0]
         except HookRaised as error:
             self._fail(str(error))
