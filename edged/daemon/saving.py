@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edged.config.camera import CameraConfig
+from edged.config.history import HistoryConfig
 from edged.core.events import Event
+from edged.core.problems import Problems
 from edged.core.report import Report
+from edged.outputs.media.folder import FOLDER_NAME, Limits
 from edged.pipeline.camera import Camera, CameraOutput
 from edged.sources.feed import Feed
 from edged.sources.ring import PacketRing
 from edged.store.history.history import History
-from edged.store.media import FOLDER_NAME
 
 if TYPE_CHECKING:
     from edged.outputs.media.recorder import Recorder
@@ -72,6 +74,7 @@ class Saving:
         self._state_dir, self._outputs, self._history = state_dir, outputs, history
         self._outlets: dict[str, CameraOutlet] = {}
         self._writer: MediaWriter | None = None
+        self._problems = Problems()
 
     def outlet(self, name: str) -> CameraOutlet:
         """A camera's outlet."""
@@ -81,18 +84,14 @@ class Saving:
         """Makes a camera's outlet ready for these settings."""
         outlet = self.outlet(name)
         outlet.saves = config.save.anything
-        if (
-            self._history()
-            and not self._writer
-            and (outlet.saves or (self._state_dir / FOLDER_NAME).is_dir())
-        ):
+        if not self._writer and (outlet.saves or (self._state_dir / FOLDER_NAME).is_dir()):
             from edged.outputs.media.writer import MediaWriter
 
-            self._writer = MediaWriter(self._state_dir, self._limits)
+            self._writer = MediaWriter(self._state_dir, self._limits, self._problems)
         if self._writer and outlet.saves and not outlet.recorder:
             from edged.outputs.media.recorder import Recorder
 
-            outlet.recorder = Recorder(name, self._writer.start, ring, outlet.detail_ring)
+            outlet.recorder = Recorder(name, self._writer, ring, outlet.detail_ring)
 
     def follow(self, cameras: Mapping[str, Camera]) -> None:
         """Follows the cameras' settings and pauses. Call it often."""
@@ -107,7 +106,7 @@ class Saving:
     def problems(self) -> Iterator[tuple[str, str | None]]:
         """The name of each part, and what is wrong with it."""
         saves = any(outlet.saves for outlet in self._outlets.values())
-        yield "media", self._writer.problem if self._writer and saves else None
+        yield "media", self._problems.current().get("media") if saves else None
         yield from ((f"cameras.{name}.detail", outlet.problem) for name, outlet in self._outlets.items())
 
     def close(self, deadline: float) -> None:
@@ -116,9 +115,8 @@ class Saving:
         if self._writer:
             self._writer.close(deadline - time.monotonic())
 
-    def _limits(self) -> tuple[float, float | None]:
-        """The part of `keep_mb` that the history leaves free, and the oldest time to keep."""
+    def _limits(self) -> Limits:
         if not (history := self._history()):
-            return float("inf"), None
+            return Limits(0, HistoryConfig(), None, time.time())
         config, now = history.config, history.trusted_now
-        return config.keep_mb * 1e6 - history.size_bytes, now and now - config.keep_days * 86400
+        return Limits(history.size_bytes, config, now and now - config.keep_days * 86400, now or time.time())

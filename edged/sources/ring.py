@@ -30,7 +30,7 @@ class Coding:
 
 
 @dataclass(frozen=True, slots=True)
-class Kept:
+class RingPacket:
     """One packet in the ring."""
 
     number: int
@@ -47,8 +47,9 @@ class PacketRing:
     def __init__(self) -> None:
         self.enabled = False
         self.newest = -math.inf  # When the newest packet arrived.
+        self.coding: Coding | None = None  # That of the newest packet.
         self._lock = threading.Lock()
-        self._groups: deque[list[Kept]] = deque()  # Each starts with a keyframe.
+        self._groups: deque[list[RingPacket]] = deque()  # Each starts with a keyframe.
         self._count = self._bytes = self._packets = 0
 
     def add_packet(self, stream: Stream, arrival: Arrival, rotate: int) -> None:
@@ -71,12 +72,12 @@ class PacketRing:
         with self._lock:
             if self._groups and not _follows(self._groups[-1][-1], position_s, arrived):
                 self._clear()
-            self._count, self.newest = self._count + 1, arrived
+            self._count, self.newest, self.coding = self._count + 1, arrived, coding
             if is_keyframe:
                 self._groups.append([])
             if not self._groups:
                 return
-            self._groups[-1].append(Kept(self._count, data, coding, is_keyframe, position_s, arrived))
+            self._groups[-1].append(RingPacket(self._count, data, coding, is_keyframe, position_s, arrived))
             self._bytes, self._packets = self._bytes + len(data), self._packets + 1
             while (
                 self._bytes > MAX_BYTES
@@ -84,20 +85,20 @@ class PacketRing:
                 or self._second_start() < arrived - KEEP_S
             ):
                 dropped = self._groups.popleft()
-                self._bytes -= sum(len(kept.data) for kept in dropped)
+                self._bytes -= sum(len(packet.data) for packet in dropped)
                 self._packets -= len(dropped)
 
-    def since(self, arrived: float) -> list[Kept]:
+    def since(self, arrived: float) -> list[RingPacket]:
         """The packets from the last keyframe before that moment on, or all if the ring is younger."""
         with self._lock:
             first = max((n for n, group in enumerate(self._groups) if group[0].arrived <= arrived), default=0)
-            return [kept for group in list(self._groups)[first:] for kept in group]
+            return [packet for group in list(self._groups)[first:] for packet in group]
 
-    def after(self, number: int) -> list[Kept]:
+    def after(self, number: int) -> list[RingPacket]:
         """The packets that followed the one with that number."""
         with self._lock:
             groups = [group for group in self._groups if group[-1].number > number]
-            return [kept for group in groups for kept in group if kept.number > number]
+            return [packet for group in groups for packet in group if packet.number > number]
 
     def enable(self, enabled: bool) -> None:
         """Turns it on or off. What it held stays a little longer, for the clips under way."""
@@ -114,6 +115,6 @@ class PacketRing:
         return self._groups[1][0].arrived if len(self._groups) > 1 else math.inf
 
 
-def _follows(last: Kept, position_s: float, arrived: float) -> bool:
+def _follows(last: RingPacket, position_s: float, arrived: float) -> bool:
     """Whether a packet continues the video. A clip that began before an outage would last as long as it."""
     return arrived - last.arrived <= KEEP_S and last.position_s - position_s <= MAX_STEP_BACK_S

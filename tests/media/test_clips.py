@@ -41,9 +41,8 @@ def numbers(path):
 
 def cut(ring, folder, came_s, left_s, now_s=math.inf):
     clip = Clip("door/visit.mp4", ring, came_s - 1e6)
-    clip.join()
     clip.leave(left_s - 1e6)
-    return clip.advance(folder, now_s - 1e6), folder / clip.path, clip
+    return clip.advance(folder / clip.path, now_s - 1e6), folder / clip.path, clip
 
 
 @pytest.mark.parametrize(
@@ -97,11 +96,31 @@ def test_a_clip_that_a_crash_cuts_short_still_plays_and_its_length_is_bounded(tm
     ring = filled(make(tmp_path / "a.mp4", "-c:v libx264 -bf 0 -g 25", count=200), monkeypatch)
     finished, path, clip = cut(ring, tmp_path, 3, 100, now_s=8)
     (left := tmp_path / "left.mp4").write_bytes(path.read_bytes())
-    clip.abandon()
+    clip.close()
     assert not finished
     assert len(numbers(left)) >= 200 - FPS - 1
     monkeypatch.setattr(jobs, "MAX_CLIP_S", 4)
     assert len(numbers(cut(ring, tmp_path, 3, 100)[1])) == pytest.approx(4 * FPS, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("change_s", "codec"), [(3, "hevc"), (4, "hevc"), (5, "hevc"), (6, "h264"), (8, "h264")]
+)
+def test_when_the_codec_changes_the_clip_has_the_side_with_the_visit(tmp_path, monkeypatch, change_s, codec):
+    x264 = "-c:v libx264 -bf 0 -g 25 -sc_threshold 0"
+    x265 = "-c:v libx265 -x265-params keyint=25:bframes=0:open-gop=0:scenecut=0:log-level=none"
+    before = filled(make(tmp_path / "a.mp4", x264, count=200), monkeypatch).after(0)
+    after = filled(make(tmp_path / "b.mp4", x265, count=200), monkeypatch).after(0)
+    clip = Clip("door/visit.mp4", ring := PacketRing(), 4 - 1e6)
+    for number, packet in enumerate(before[: change_s * FPS] + after[change_s * FPS :]):
+        ring.add(packet.data, packet.coding, packet.is_keyframe, packet.position_s, packet.arrived)
+        if number >= 4 * FPS and number % 12 == 0:
+            assert not clip.advance(tmp_path / clip.path, packet.arrived)
+    clip.leave(7 - 1e6)
+    assert clip.advance(tmp_path / clip.path, math.inf)
+    (file,) = (tmp_path / "door").iterdir()
+    expected = range(change_s * FPS, 200) if codec == "hevc" else range(FPS, change_s * FPS)
+    assert [number for number, _ in numbers(file)] == list(expected)
 
 
 def test_a_picture_is_decoded_from_the_keyframe_before_it(tmp_path, monkeypatch):

@@ -4,12 +4,12 @@ import math
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from weakref import WeakKeyDictionary
 
 import av
 
 from edged.core.errors import SourceError
-from edged.core.files import write_atomically
+from edged.core.files import PARTIAL_SUFFIX, write_atomically
 from edged.core.frame import Frame
 from edged.core.geometry import Box
 from edged.imaging.draw import encode_jpeg
@@ -22,23 +22,31 @@ MAX_CLIP_S = 60.0
 MAX_CLIP_BYTES = 40 * 2**20
 LATE_S = 1.0  # How long a clip waits for its last packets.
 QUALITY = 85
-HOLD_S = 2.0  # A best frame that has stood this long is encoded, since a whole frame is large to hold.
+HOLD_S = 2.0  # A best frame that has stood this long goes to the disk, since it is large to hold.
 MAX_DETAIL_GAP_S = 1.0
 
+_jpegs: WeakKeyDictionary[Frame, bytes] = WeakKeyDictionary()  # A frame of many objects is encoded once.
 
-class Job(Protocol):
+
+class Job:
     """A file that is being made."""
 
     path: str  # Below the media folder.
 
-    def advance(self, folder: Path, now: float) -> bool:
+    @property
+    def frames(self) -> list[Frame]:
+        """The frames that it holds in memory."""
+        return []
+
+    def advance(self, file: Path, now: float) -> bool:
         """Does the work that is due at this monotonic time, and says whether the file is finished."""
+        raise NotImplementedError
 
-    def abandon(self) -> None:
-        """Lets go of whatever it holds, after a failure."""
+    def close(self) -> None:
+        """Lets go of whatever it holds, at its end or after a failure."""
 
 
-class Still:
+class Still(Job):
     """A track's picture. The first is saved at once in case of a crash, and the best at the end."""
 
     def __init__(self, path: str, frame: Frame, box: Box, quality: float, detail: PacketRing | None) -> None:
@@ -47,112 +55,124 @@ class Still:
         self._detail = detail
         self._first: Frame | None = frame
         self._pending: deque[Frame] = deque(maxlen=1)  # A slot that the two threads can share without a lock.
-        self._best: bytes | None = None
+
+    @property
+    def frames(self) -> list[Frame]:
+        """The first and the best frame, until they are saved."""
+        return [frame for frame in (self._first, *self._pending.copy()) if frame]
 
     def offer(self, frame: Frame, box: Box, quality: float) -> None:
-        """Takes a better view."""
-        self._pending.append(frame)
-        self.box, self.quality = box, quality
+        """Takes a better view, unless it has been closed."""
+        if not self.ended:
+            self._pending.append(frame)
+            self.box, self.quality = box, quality
 
-    def advance(self, folder: Path, now: float) -> bool:
-        """Saves the first frame, encodes the best, and saves that once the track has ended."""
+    def advance(self, file: Path, now: float) -> bool:
+        """Saves the first frame and the best beside it, which takes its place once the track has ended."""
         ended = self.ended or now == math.inf
-        if first := self._first:
-            self._first = None
-            if not (ended and self._pending):
-                _save(folder / self.path, self._jpeg(first))
-        with suppress(IndexError):
-            if ended or now - self._pending[0].arrived >= HOLD_S:
-                self._best = self._jpeg(self._pending.popleft())
-        if ended and self._best:
-            _save(folder / self.path, self._best)
+        if self._first and not (ended and self._pending):
+            _save(file, self._jpeg(self._first))
+        self._first = None
+        if self._pending and (ended or now - self._pending[0].arrived >= HOLD_S):
+            _save(_draft(file), self._jpeg(self._pending.popleft()))
+        if ended and _draft(file).exists():
+            _draft(file).replace(file)
         return ended
 
-    def abandon(self) -> None:
+    def close(self) -> None:
         """Lets go of its frames."""
-        self._first = self._best = None
+        self.ended, self._first = True, None
         self._pending.clear()
 
     def _jpeg(self, frame: Frame) -> bytes:
-        packets = self._detail.since(frame.arrived) if self._detail else []
-        is_covered = any(abs(kept.arrived - frame.arrived) < MAX_DETAIL_GAP_S for kept in packets)
-        larger = picture_at(packets, frame.arrived) if is_covered else None
-        return encode_jpeg(to_rgb(larger or frame.picture), QUALITY)
+        if frame not in _jpegs:
+            packets = self._detail.since(frame.arrived) if self._detail else []
+            is_covered = any(abs(packet.arrived - frame.arrived) < MAX_DETAIL_GAP_S for packet in packets)
+            larger = picture_at(packets, frame.arrived) if is_covered else None
+            _jpegs[frame] = encode_jpeg(to_rgb(larger or frame.picture), QUALITY)
+        return _jpegs[frame]
 
 
-class Crop:
-    """What a classifier saw when it was unsure."""
+class Crop(Still):
+    """What a classifier saw when it was unsure, at the frame's own resolution."""
 
     def __init__(self, path: str, frame: Frame, box: Box) -> None:
-        self.path, self._frame, self._box = path, frame, box
+        super().__init__(path, frame, box, 0.0, None)
+        self.ended = True
 
-    def advance(self, folder: Path, now: float) -> bool:
-        """Saves it, at the frame's own resolution."""
-        (x0, y0, x1, y1), (width, height) = self._box, self._frame.picture.size
+    def _jpeg(self, frame: Frame) -> bytes:
+        (x0, y0, x1, y1), (width, height) = self.box, frame.picture.size
         size = max(1, round((x1 - x0) * width)), max(1, round((y1 - y0) * height))
-        _save(
-            folder / self.path, encode_jpeg(fit(self._frame.picture, self._box, size, "stretch")[0], QUALITY)
-        )
-        return True
-
-    def abandon(self) -> None:
-        """Has nothing to let go of."""
+        return encode_jpeg(fit(frame.picture, self.box, size, "stretch")[0], QUALITY)
 
 
-class Clip:
-    """The video of a visit, written as its packets come. Times are on the monotonic clock."""
+class Clip(Job):
+    """The video of a visit, written as its packets come. Times are on the monotonic clock.
+
+    An MP4 holds one coding. Where that changes, a new part begins, and the one with most of the visit stays.
+    """
 
     def __init__(self, path: str, ring: PacketRing, began: float) -> None:
-        self.path, self.began = path, began
-        self.visitors = 0
+        self.path, self.began, self.ring, self.coding = path, began, ring, ring.coding
+        self.visitors = 1
         self.finished = False  # It can be before its visitors have left, at its bounds or after a failure.
-        self._ring = ring
-        self._left = self._ends = math.inf
+        self._left = -math.inf
         self._writer: Mp4Writer | None = None
+        self._best_part_s: float | None = None
         self._written = self._bytes = 0
-
-    def join(self) -> None:
-        """Adds a visitor, for whom it goes on."""
-        self.visitors += 1
 
     def leave(self, moment: float) -> None:
         """Notes when a visitor left. It ends shortly after the last has."""
-        self._left = moment if self._left == math.inf else max(self._left, moment)
+        self._left = max(self._left, moment)
         self.visitors -= 1
-        if not self.visitors:
-            self._ends = self._left + AFTER_S
 
-    def advance(self, folder: Path, now: float) -> bool:
+    def advance(self, file: Path, now: float) -> bool:
         """Writes the packets that have come since."""
-        ends = min(self._ends, self.began - BEFORE_S + MAX_CLIP_S)
-        packets = self._ring.after(self._written) if self._writer else self._ring.since(self.began - BEFORE_S)
-        if not self._writer and packets and packets[0].arrived <= ends and (size := coded_size(packets)):
-            (folder / self.path).parent.mkdir(parents=True, exist_ok=True)
-            self._writer = Mp4Writer(folder / self.path, packets[0], size)
+        left = math.inf if self.visitors else self._left
+        ends = min(left + AFTER_S, self.began - BEFORE_S + MAX_CLIP_S)
+        packets = self.ring.after(self._written) if self._written else self.ring.since(self.began - BEFORE_S)
         self.finished = now > ends + LATE_S
-        if writer := self._writer:
-            for kept in packets:
-                if kept.arrived > ends or self._bytes > MAX_CLIP_BYTES or not writer.takes(kept):
-                    self.finished = True
-                    break
-                writer.write(kept)
-                self._written, self._bytes = kept.number, self._bytes + len(kept.data)
-            if self.finished:
-                self._writer = None
-                writer.close()
-        elif self.finished:
-            raise SourceError(
-                f"no video was at hand for {self.path}", fix="set the camera's keyframe interval to 1 or 2 s"
-            )
+        for index, packet in enumerate(packets):
+            if packet.arrived > ends or self._bytes > MAX_CLIP_BYTES:
+                self.finished = True
+                break
+            if self._writer and packet.coding != self._writer.first.coding:
+                self._end_part(file, left)
+            if not self._writer and packet.is_keyframe and (size := coded_size(packets[index:])):
+                file.parent.mkdir(parents=True, exist_ok=True)
+                self._writer = Mp4Writer(file if self._best_part_s is None else _draft(file), packet, size)
+            if self._writer:
+                self._writer.write(packet)
+                self._written, self._bytes = packet.number, self._bytes + len(packet.data)
+        if self.finished and not self._written:
+            fix = "set the camera's keyframe interval to 1 or 2 s"
+            raise SourceError(f"no video was at hand for {self.path}", fix=fix)
+        if self.finished:
+            self._end_part(file, left)
         return self.finished
 
-    def abandon(self) -> None:
+    def close(self) -> None:
         """Closes the file as far as it got."""
         self.finished = True
         if writer := self._writer:
             self._writer = None
             with suppress(OSError, av.FFmpegError):
                 writer.close()
+
+    def _end_part(self, file: Path, left: float) -> None:
+        if writer := self._writer:
+            self._writer = None
+            writer.close()
+            visit_s = min(writer.last.arrived, left) - max(writer.first.arrived, self.began)
+            if self._best_part_s is None or visit_s > self._best_part_s:
+                self._best_part_s = visit_s
+                writer.path.replace(file)
+            _draft(file).unlink(missing_ok=True)
+
+
+def _draft(file: Path) -> Path:
+    """Where that is written which may yet replace the file."""
+    return file.with_name(file.name + PARTIAL_SUFFIX)
 
 
 def _save(file: Path, jpeg: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Turns kept packets into an MP4, or into one picture."""
+"""Turns a ring's packets into an MP4, or into one picture."""
 
 import io
 import os
@@ -13,7 +13,7 @@ import av
 from edged.core.frame import Picture
 from edged.sources.nal import annex_b, parameter_sets
 from edged.sources.planes import to_picture
-from edged.sources.ring import COPIED_CODECS, Kept
+from edged.sources.ring import COPIED_CODECS, RingPacket
 from edged.sources.stream import MAX_FRAME_PIXELS, PROBE_OPTIONS, blank_decoder, packet_of
 
 # Written in fragments, so that what a crash cuts short still plays. Closing makes it an ordinary MP4.
@@ -27,8 +27,8 @@ _REORDER_TICKS = _TICKS_A_SECOND // 2  # No camera shows a frame this much later
 class Mp4Writer:
     """One clip's file. H.264 and H.265 packets are copied, and others are encoded."""
 
-    def __init__(self, path: Path, first: Kept, size: tuple[int, int]) -> None:
-        self._coding, self._zero_s = first.coding, first.position_s
+    def __init__(self, path: Path, first: RingPacket, size: tuple[int, int]) -> None:
+        self.path, self.first, self.last = path, first, first
         self._last_dts: int | None = None
         self._file = path.open("wb", buffering=0)
         self._container = av.open(self._file, "w", format="mp4", options=_MUXING)
@@ -49,26 +49,23 @@ class Mp4Writer:
         if first.coding.rotate:
             self._stream.set_display_rotation(-first.coding.rotate)
 
-    def takes(self, kept: Kept) -> bool:
-        """Whether a packet is coded like those so far."""
-        return kept.coding == self._coding
-
-    def write(self, kept: Kept) -> None:
-        """Appends a packet."""
-        pts, last = round((kept.position_s - self._zero_s) * _TICKS_A_SECOND), self._last_dts
+    def write(self, packet: RingPacket) -> None:
+        """Appends a packet, which must be coded like the first."""
+        self.last = packet
+        pts, last = round((packet.position_s - self.first.position_s) * _TICKS_A_SECOND), self._last_dts
         if self._decoder:
             self._last_dts = pts if last is None else max(pts, last + 1)
-            for frame in self._decoder.decode(packet_of(kept.data)):
+            for frame in self._decoder.decode(packet_of(packet.data)):
                 frame.pts, frame.time_base, frame.pict_type = self._last_dts, _TICK, 0
                 self._container.mux(self._stream.encode(frame))
             return
         if pts < 0:  # It builds on the group before the clip's first.
             return
-        packet = packet_of(annex_b(kept.coding.codec, kept.data, kept.coding.extradata))
+        av_packet = packet_of(annex_b(packet.coding.codec, packet.data, packet.coding.extradata))
         self._last_dts = pts - _REORDER_TICKS if last is None else max(pts - _REORDER_TICKS, last + 1)
-        packet.stream, packet.time_base, packet.is_keyframe = self._stream, _TICK, kept.is_keyframe
-        packet.pts, packet.dts = max(pts, self._last_dts), self._last_dts
-        self._container.mux(packet)
+        av_packet.stream, av_packet.time_base, av_packet.is_keyframe = self._stream, _TICK, packet.is_keyframe
+        av_packet.pts, av_packet.dts = max(pts, self._last_dts), self._last_dts
+        self._container.mux(av_packet)
 
     def close(self) -> None:
         """Finishes the file, and waits until it is on the disk."""
@@ -77,43 +74,43 @@ class Mp4Writer:
             os.fsync(self._file.fileno())
 
 
-def coded_size(packets: Sequence[Kept]) -> tuple[int, int] | None:
+def coded_size(packets: Sequence[RingPacket]) -> tuple[int, int] | None:
     """The width and height of the first picture in these packets, if they hold one yet."""
     frame = next(_decoded(packets), None)
     return (frame.width, frame.height) if frame else None
 
 
-def picture_at(packets: Sequence[Kept], arrived: float) -> Picture | None:
+def picture_at(packets: Sequence[RingPacket], arrived: float) -> Picture | None:
     """The picture whose packet came nearest to that moment."""
     if not packets:
         return None
-    wanted = min(packets, key=lambda kept: abs(kept.arrived - arrived))
-    for frame in _decoded([kept for kept in packets if kept.number <= wanted.number]):
+    wanted = min(packets, key=lambda packet: abs(packet.arrived - arrived))
+    for frame in _decoded([packet for packet in packets if packet.number <= wanted.number]):
         if frame.pts == wanted.number:
             return to_picture(frame, wanted.coding.rotate)
     return None
 
 
-def _with_parameters(keyframe: Kept) -> bytes:
+def _with_parameters(keyframe: RingPacket) -> bytes:
     codec, extradata = keyframe.coding.codec, keyframe.coding.extradata
     return parameter_sets(codec, extradata) + annex_b(codec, keyframe.data, extradata)
 
 
-def _decoded(packets: Sequence[Kept]) -> Iterator[av.VideoFrame]:
+def _decoded(packets: Sequence[RingPacket]) -> Iterator[av.VideoFrame]:
     if not packets:
         return
     decoder = _decoder_for(packets[0])
-    for kept in packets:
-        packet = packet_of(kept.data)
-        packet.pts = kept.number
+    for packet in packets:
+        av_packet = packet_of(packet.data)
+        av_packet.pts = packet.number
         with suppress(av.FFmpegError):  # A damaged packet costs only its own picture.
-            yield from decoder.decode(packet)
+            yield from decoder.decode(av_packet)
     with suppress(av.FFmpegError):
         yield from decoder.decode(None)
 
 
-def _decoder_for(kept: Kept) -> av.VideoCodecContext:
-    decoder = blank_decoder(kept.coding.codec)
-    decoder.extradata, decoder.thread_count = kept.coding.extradata, 1
+def _decoder_for(packet: RingPacket) -> av.VideoCodecContext:
+    decoder = blank_decoder(packet.coding.codec)
+    decoder.extradata, decoder.thread_count = packet.coding.extradata, 1
     decoder.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
     return decoder

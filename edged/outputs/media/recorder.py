@@ -3,7 +3,7 @@
 import re
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from edged.config.camera import CameraConfig
@@ -11,17 +11,20 @@ from edged.core.events import Event
 from edged.core.frame import Frame
 from edged.core.geometry import WHOLE, Box
 from edged.core.report import Report
-from edged.outputs.media.jobs import BEFORE_S, Clip, Crop, Job, Still
+from edged.outputs.media.jobs import BEFORE_S, Clip, Crop, Still
+from edged.outputs.media.writer import MediaWriter
 from edged.pipeline.classify.kinds import BETTER_VIEW, view_quality
 from edged.sources.ring import KEEP_S, PacketRing
 
 JOIN_S = 20.0  # Who comes this soon after a clip began, while its visitor is still there, shares that clip.
 UNSURE_INTERVAL_S = 30.0  # Between two doubtful pictures of one model and label.
+BETTER_VIEW_SHARE = 0.75  # Of the room for frames. The rest is for objects that have no picture yet.
 MAX_FOLDER_NAME = 60  # Characters, which in UTF-8 stay under a file system's limit.
 
 
 @dataclass
 class _Visit:
+    name: str  # The path of its files, without their suffix.
     still: Still | None
     clip: Clip | None
 
@@ -29,11 +32,8 @@ class _Visit:
 class Recorder:
     """Begins and ends a camera's jobs. It does no slow work, so the pipeline calls it. Not thread-safe."""
 
-    def __init__(
-        self, camera: str, start: Callable[[Job], bool], ring: PacketRing, detail: PacketRing
-    ) -> None:
-        """`start` hands a job to the writer, and says whether it was taken."""
-        self._camera, self._start, self._ring, self._detail = camera, start, ring, detail
+    def __init__(self, camera: str, writer: MediaWriter, ring: PacketRing, detail: PacketRing) -> None:
+        self._camera, self._writer, self._ring, self._detail = camera, writer, ring, detail
         self._visits: dict[int | None, _Visit] = {}
         self._clip: Clip | None = None
         self._unsure_at: dict[str, float] = {}
@@ -45,8 +45,12 @@ class Recorder:
         self._zero = frame.arrived - frame.position_s
         self._save_if_unsure(report, config)
         for found in report.prediction.detections if config.save.pictures else ():
-            still = visit.still if (visit := self._visits.get(found.track)) else None
-            if still and (quality := view_quality(found)) > BETTER_VIEW * still.quality:
+            if not (visit := self._visits.get(found.track)):
+                continue
+            still, quality = visit.still, view_quality(found)
+            if not still:  # The writer had no room when it appeared.
+                visit.still = self._new_still(visit.name, frame, found.box, quality, config)
+            elif quality > BETTER_VIEW * still.quality and self._writer.has_room(frame, BETTER_VIEW_SHARE):
                 still.offer(frame, found.box, quality)
         if not report.events:
             return report
@@ -65,8 +69,8 @@ class Recorder:
         found = next((each for each in report.prediction.detections if each.track == event.track), None)
         box, quality = (found.box, view_quality(found)) if found else (event.box or WHOLE, 0.0)
         name = f"{self._camera}/{_stamp(event.time, '/')}"
-        still = self._new_still(f"{name}.jpg", report.frame, box, quality, config)
-        visit = _Visit(still, self._join_clip(f"{name}.mp4", event, report.frame, config))
+        still = self._new_still(name, report.frame, box, quality, config)
+        visit = _Visit(name, still, self._join_clip(f"{name}.mp4", event, report.frame, config))
         if event.type == "changed":
             self._close(visit, report.frame.arrived)
         else:
@@ -80,24 +84,24 @@ class Recorder:
         return _naming(event, visit)
 
     def _new_still(
-        self, path: str, frame: Frame, box: Box, quality: float, config: CameraConfig
+        self, name: str, frame: Frame, box: Box, quality: float, config: CameraConfig
     ) -> Still | None:
-        still = Still(path, frame, box, quality, self._detail if config.detail else None)
-        return still if config.save.pictures and self._start(still) else None
+        still = Still(f"{name}.jpg", frame, box, quality, self._detail if config.detail else None)
+        return still if config.save.pictures and self._writer.start(still) else None
 
     def _join_clip(self, path: str, event: Event, frame: Frame, config: CameraConfig) -> Clip | None:
         if not config.save.clips:
             return None
         # An event that took long to settle is dated to a moment that has left the ring.
         began, clip = max(self._zero + event.position_s, frame.arrived - KEEP_S + BEFORE_S), self._clip
-        if not (clip and clip.visitors and not clip.finished and began - clip.began < JOIN_S):
-            has_detail = config.detail and self._detail.newest > began
-            clip = Clip(path, self._detail if has_detail else self._ring, began)
-            if not self._start(clip):
-                return None
-        self._clip = clip
-        clip.join()
-        return clip
+        goes_on = clip and clip.visitors and not clip.finished and clip.coding == clip.ring.coding
+        if clip and goes_on and began - clip.began < JOIN_S:
+            clip.visitors += 1
+            return clip
+        has_detail = config.detail and self._detail.newest > began
+        clip = Clip(path, self._detail if has_detail else self._ring, began)
+        self._clip = clip if self._writer.start(clip) else None
+        return self._clip
 
     def _close(self, visit: _Visit, moment: float) -> None:
         if visit.still:
@@ -113,7 +117,7 @@ class Recorder:
         self._unsure_at = {key: at for key, at in self._unsure_at.items() if now - at < UNSURE_INTERVAL_S}
         if folder not in self._unsure_at:
             self._unsure_at[folder] = now
-            self._start(
+            self._writer.start(
                 Crop(f"{folder}/{_stamp(report.frame.time, '_')}.jpg", report.frame, report.regions[0])
             )
 

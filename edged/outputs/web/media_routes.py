@@ -7,10 +7,10 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.abc import AbstractStreamWriter
 
+from edged.outputs.media.folder import FOLDER_NAME
 from edged.outputs.web import connections
 from edged.outputs.web.answers import JPEG, Refusal
 from edged.outputs.web.ports import Device
-from edged.store.media import FOLDER_NAME
 
 MAX_TRANSFER_S = 600.0
 

@@ -36,7 +36,7 @@ class Pruner:
 
     def prune(self, database: Database, config: HistoryConfig, now: float | None) -> bool:
         """Deletes one batch, and says whether more may be due. Without `now`, age is not looked at."""
-        keep_bytes, short = int(config.keep_mb * 1e6), self._disk_is_short
+        keep_bytes, short = int(config.events_mb * 1e6), self._disk_is_short
         slack_bytes = keep_bytes // 16  # For free pages, and three times for the log, which overshoots.
         if short:
             database.empty_log()

@@ -99,7 +99,10 @@ export class HistoryView {
   async #loadEvents(filters, before) {
     const found = await getJson(`events?${query({ ...filters, before, limit: PAGE + 1, local: true })}`, TIMEOUT_MS);
     if (filters !== this.#filters) return;
-    const page = found.reverse().slice(0, PAGE).map((event) => [event.id, this.#rows.get(event.id) ?? this.#row(event)]);
+    const page = found.reverse().slice(0, PAGE).map((event) => {
+      const known = this.#rows.get(event.id);
+      return [event.id, known?.dataset.missing === String(event.missing ?? "") ? known : this.#row(event)];
+    });
     this.#rows = new Map(before ? [...this.#rows, ...page] : page);
     fill(byId("past"), [...this.#rows.values()]);
     byId("no-past").hidden = this.#rows.size > 0;
@@ -110,6 +113,7 @@ export class HistoryView {
     this.#labels.add(event.label).add(event.kind);
     const when = event.time.slice(this.#filters.day ? 11 : 0, 19).replace("T", " ");
     const row = eventRow(event, when, Object.keys(this.#status.cameras).length > 1);
+    row.dataset.missing = event.missing ?? "";
     if (event.picture || event.clip) row.prepend(thumbnail(event, `${when} ${row.lastChild.textContent}`));
     return row;
   }

@@ -7,7 +7,10 @@ const address = (path) => `media/${path.split("/").map(encodeURIComponent).join(
 byId("player").onclose = () => byId("media").replaceChildren(); // Which stops the clip and its download.
 byId("player").onclick = ({ target, currentTarget }) => target === currentTarget && target.close();
 
-export function thumbnail(event, caption) {
+export function thumbnail(saved, caption) {
+  const event = { ...saved };
+  for (const key of saved.missing ?? []) delete event[key];
+  if (!event.picture && !event.clip) return element("span", "thumbnail", "No longer saved");
   const button = element("button", "thumbnail");
   if (event.picture) button.append(picture(event, "lazy"));
   if (event.clip) button.append(element("span", "play", "▶ clip"));
