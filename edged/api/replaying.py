@@ -13,8 +13,8 @@ from edged.config.loader import ConfigFile, load_config
 from edged.core.errors import InputError, suggestion
 from edged.core.events import published
 from edged.core.payloads import Json, event_json, report_json
-from edged.core.tally import Tally
 from edged.daemon.reload.loaded_config import prepare
+from edged.events.tally import Tally
 from edged.outputs.mqtt.topics import Topics
 from edged.pipeline import replay as pipeline
 from edged.pipeline.replay import Step

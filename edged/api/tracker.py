@@ -16,7 +16,7 @@ from edged.core.errors import InputError
 from edged.core.events import Event, Track, published
 from edged.core.geometry import area
 from edged.core.prediction import Detection, Prediction, Task
-from edged.core.tally import MAX_LABELS, Tally
+from edged.events.tally import MAX_LABELS, Tally
 from edged.scene.scene import Scene
 
 MAX_OVERSHOOT = 1.0  # Detectors give boxes that reach past the frame. One further out than this is in pixels.

@@ -14,9 +14,8 @@ from edged.core.errors import EdgedError
 from edged.core.payloads import Json
 from edged.daemon.control import ask
 from edged.doctor.account import SERVICE_STATE, is_for_service
-from edged.store.history.reader import FileReader, check_camera
-from edged.store.history.recovery import recover
-from edged.store.history.spreadsheet import to_csv
+from edged.events.reader import Reader
+from edged.events.spreadsheet import to_csv
 
 
 def history_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -36,27 +35,24 @@ def history_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def open_history(config_path: Path, camera: str | None) -> tuple[Config, FileReader]:
+def open_history(config_path: Path, camera: str | None) -> tuple[Config, Reader]:
     """Returns a config and its history, once a running daemon has written all that it knows."""
     config = load_config(config_path).config
     state_dir = config.state_dir
     if is_for_service(config_path) and "state_dir" not in config.model_fields_set:
         state_dir = SERVICE_STATE
     try:
-        answer = ask(config_path, "history")
+        answer = ask(config_path, "history") or {}
     except EdgedError as error:
         answer = {"problem": str(error)}
-    if answer is None:
-        recover(state_dir)
-        answer = {}
-    history = FileReader(Path(answer.get("state_dir", state_dir)))
-    check_camera(history, camera, config.cameras)
+    history = Reader(Path(answer.get("state_dir", state_dir)))
+    history.check_camera(camera, config.cameras)
     if problem := answer.get("problem"):
         click.echo(f"The latest events may be missing: {problem}", err=True)
     if config.history is None:
         click.echo(f"{config_path} has history: false, so nothing new is kept.", err=True)
     elif not history.exists():
-        click.echo(f"There is no history in {history.file.parent} yet.", err=True)
+        click.echo(f"There is no history in {history.folder} yet.", err=True)
     return config, history
 
 

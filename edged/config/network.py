@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -117,6 +118,11 @@ class MqttConfig(Section):
     outbox_mb: Annotated[Number, Field(gt=0, le=100_000)] = 50.0
     retain: bool = True
     qos: Annotated[int, Field(ge=0, le=1)] = 1
+
+    @property
+    def certificates(self) -> list[Path]:
+        """The files of the `tls` section."""
+        return [path for path in (self.tls.ca, self.tls.cert, self.tls.key) if path] if self.tls else []
 
     @field_validator("host")
     @classmethod

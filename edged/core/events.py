@@ -1,8 +1,8 @@
 """Objects followed over time, and what happens to them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Self
 
 from edged.core.geometry import Box
 
@@ -49,6 +49,13 @@ class Event:
     picture: str | None = None
     picture_box: Box | None = None  # Where the object is in that picture.
     clip: str | None = None
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> Self:
+        """Makes an event of its fields as JSON gives them. Other keys are ignored."""
+        known = {key: value for key, value in stored.items() if key in cls.__dataclass_fields__}
+        known |= {key: tuple(value) for key, value in known.items() if isinstance(value, list)}
+        return cls(**known)
 
 
 def published(events: Iterable[Event]) -> list[Event]:

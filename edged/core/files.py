@@ -1,15 +1,17 @@
-"""Writing a file so that, after a crash or a power cut, it is the old one or the new one."""
+"""Writing a file so that a power cut leaves the old one or the new one, and noticing that one was written."""
 
 import errno
 import os
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PARTIAL_SUFFIX = ".partial"  # Of what a process that is killed in mid-write leaves behind.
 _ACCESS_LIST = "system.posix_acl_access"
+
+Stamp = tuple[int, ...] | None
 
 
 def write_atomically(target: Path, data: bytes, mode: int, group: int | None = None) -> None:
@@ -35,6 +37,25 @@ def rewrite_atomically(path: Path, data: bytes) -> None:
             os.setxattr(descriptor, _ACCESS_LIST, os.getxattr(target, _ACCESS_LIST))
 
 
+def stamps(paths: Iterable[Path]) -> dict[Path, Stamp]:
+    """For each file, figures that change whenever it is written or replaced."""
+    found: dict[Path, Stamp] = dict.fromkeys(paths)
+    for path in found:
+        with suppress(OSError):
+            status = path.stat()
+            found[path] = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return found
+
+
+def sync_folder(folder: Path) -> None:
+    """Waits until the names in a folder are on the disk."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 @contextmanager
 def _replacement(target: Path, data: bytes) -> Iterator[int]:
     """Yields a temporary file to set permissions on, then writes the data and renames it to the target."""
@@ -48,8 +69,4 @@ def _replacement(target: Path, data: bytes) -> Iterator[int]:
         Path(partial).replace(target)
     finally:
         Path(partial).unlink(missing_ok=True)
-    folder = os.open(target.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(target.parent)

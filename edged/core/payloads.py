@@ -2,7 +2,6 @@
 
 import json
 import math
-from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
@@ -69,7 +68,7 @@ def report_json(report: Report) -> Json:
 
 def event_json(event: Event, event_id: str, device: str, seq: int) -> Json:
     """The payload of a camera's `event` topic."""
-    fields = asdict(event) | {
+    fields = vars(event) | {
         "time": timestamp(event.time),
         "position_s": rounded(event.position_s, 3),
         "score": rounded(event.score),
@@ -78,8 +77,6 @@ def event_json(event: Event, event_id: str, device: str, seq: int) -> Json:
         "kind_score": event.kind_score and rounded(event.kind_score),
         "duration_s": event.duration_s and rounded(event.duration_s, 3),
     }
-    if event.type == "appeared":
-        fields |= {"picture": None, "picture_box": None, "clip": None}
     present = {key: value for key, value in fields.items() if value is not None}
     if event.type == "changed":
         present["previous"] = event.previous

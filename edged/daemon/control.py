@@ -7,27 +7,27 @@ ending, which callers find in the kernel's list of sockets.
 
 import hashlib
 import json
+import math
 import os
 import pwd
 import re
 import socket
 import struct
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from edged.core.errors import EdgedError
+from edged.core.commands import Command
+from edged.core.errors import ConfigError, EdgedError
 from edged.core.payloads import Json, dumps
+from edged.core.watchdog import heartbeat, start_thread
 from edged.daemon import SERVICE_USER
 
 ANSWER_TIMEOUT_S = 240.0  # A Flex model can take minutes to load on a Pi.
 
-Answer = Callable[[Json], None]
-
 
 def ask(config_path: Path, request: str) -> Json | None:
-    """The daemon's answer to a request such as `reload` or `health`, or None if none runs this file."""
+    """The daemon's answer to a command such as `reload` or `pause door`, or None if none runs this file."""
     trusted, stranger = _trusted_users(config_path), None
     for listener in _listeners(config_path):
         _, user = _peer(listener)
@@ -43,10 +43,10 @@ def ask(config_path: Path, request: str) -> Json | None:
 
 
 class Control:
-    """The daemon's end. `on_request` is called on its thread, with the request and a way to answer."""
+    """The daemon's end. `on_command` is called on its thread."""
 
-    def __init__(self, config_path: Path, on_request: Callable[[str, Answer], None]) -> None:
-        self._on_request = on_request
+    def __init__(self, config_path: Path, on_command: Callable[[Command], None]) -> None:
+        self._on_command = on_command
         self._socket = socket.socket(socket.AF_UNIX)
         try:
             self._socket.bind(f"\0{_name(config_path)}")
@@ -57,29 +57,35 @@ class Control:
         if any(pid != os.getpid() and user in trusted for pid, user in map(_peer, _listeners(config_path))):
             self._socket.close()
             raise EdgedError(f"another edged already runs {config_path}", fix="stop that one first")
-        threading.Thread(target=self._serve, name="control", daemon=True).start()
+        start_thread("control", self._serve)
 
     def _serve(self) -> None:
         while True:
             with suppress(OSError):
-                self._read(self._socket.accept()[0])
+                heartbeat(math.inf)
+                caller, _ = self._socket.accept()
+                heartbeat()
+                self._read(caller)
 
     def _read(self, caller: socket.socket) -> None:
-        def answer(payload: Json) -> None:
+        def reply(outcome: Json | EdgedError) -> None:
+            if isinstance(outcome, EdgedError):
+                outcome = {"refused": outcome.problem, "fix": outcome.fix, "kind": outcome.kind}
             with suppress(OSError), caller:
-                caller.sendall(dumps(payload).encode(errors="replace") + b"\n")
+                caller.sendall(dumps(outcome).encode(errors="replace") + b"\n")
 
         caller.settimeout(1)
         if _peer(caller)[1] not in (0, os.geteuid()):  # Before reading, so that no stranger holds this up.
-            answer({"refused": "the daemon answers only root and its own user", "fix": "use sudo"})
+            reply(EdgedError("the daemon answers only root and its own user", fix="use sudo"))
         elif request := caller.recv(1024):
-            self._on_request(request.decode(errors="replace"), answer)
+            name, _, camera = request.decode(errors="replace").partition(" ")
+            self._on_command(Command(name, camera or None, reply))
         else:
             caller.close()
 
 
 def _exchange(daemon: socket.socket, request: str) -> Json:
-    daemon.settimeout(ANSWER_TIMEOUT_S if request == "reload" else 10)
+    daemon.settimeout(10 if request == "health" else ANSWER_TIMEOUT_S)
     try:
         with suppress(ConnectionError):  # A refusal may be there already.
             daemon.sendall(request.encode())
@@ -88,7 +94,8 @@ def _exchange(daemon: socket.socket, request: str) -> Json:
     except (OSError, ValueError):
         raise EdgedError("the daemon gave no answer", fix="see `journalctl -u edged`") from None
     if "refused" in answer:
-        raise EdgedError(answer["refused"], fix=answer.get("fix"))
+        kind = ConfigError if answer.get("kind") == ConfigError.kind else EdgedError
+        raise kind(answer["refused"], fix=answer.get("fix"))
     return answer
 
 

@@ -1,18 +1,14 @@
-"""Undrawn pictures of a camera or a zone for `edged collect`, and the daemon's answer when asked for one."""
+"""Undrawn pictures of a camera or a zone for `edged collect`."""
 
-import base64
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from edged.config.schema import Config
 from edged.core.errors import InputError, suggestion
 from edged.core.frame import Frame
 from edged.core.geometry import WHOLE, Box, bounding_box
-from edged.core.payloads import Json
 from edged.imaging.draw import encode_jpeg
 from edged.imaging.fit import to_rgb
 
-REQUEST = "picture "  # Followed by CAMERA or CAMERA.ZONE.
 JPEG_QUALITY = 92
 
 
@@ -44,15 +40,3 @@ def find_subject(config: Config, name: str) -> Subject:
         hint = suggestion(zone, camera.zones) or f"; it has {', '.join(camera.zones) or 'none'}"
         raise InputError(f"the camera {camera_name} has no zone named {zone!r}{hint}")
     return Subject(camera_name, bounding_box(camera.zones[zone].points))
-
-
-def picture_answer(
-    request: str, config: Config, latest: Callable[[str], tuple[Frame | None, object]]
-) -> Json:
-    """The control socket's answer: `jpeg` in Base64, or null while the camera has no frame."""
-    try:
-        subject = find_subject(config, request.removeprefix(REQUEST))
-    except InputError as error:
-        return {"refused": str(error)}
-    frame, _ = latest(subject.camera)
-    return {"jpeg": frame and base64.b64encode(subject.jpeg(frame)).decode()}

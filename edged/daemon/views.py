@@ -3,16 +3,18 @@
 import hashlib
 import logging
 import time
-from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from edged.config.camera import CameraConfig
 from edged.core.errors import InputError
 from edged.core.view import ReferenceView, View
+from edged.core.watchdog import MAX_DISK_STALL_S, run_watched
+from edged.daemon.view_file import ViewFile, remove_other_views, view_path
 from edged.pipeline.view_check import ViewCheck
-from edged.store.views import ViewFile, remove_other_views, view_path
 
 SAVE_EVERY_S = 6 * 3600.0  # Seldom, so that an idle camera writes under 1 MB a day.
 
@@ -31,10 +33,9 @@ class _Entry:
 class CameraViews:
     """The view check of each camera. Only the main thread uses it; the files are written on another."""
 
-    def __init__(self, state_dir: Path) -> None:
-        self._state_dir = state_dir
+    def __init__(self, state_dir: Path, disk: Executor) -> None:
+        self._state_dir, self._disk = state_dir, disk
         self._entries: dict[str, _Entry] = {}
-        self._writer = ThreadPoolExecutor(1, "views")
         self._writing: Future[None] | None = None
         self._cleared_for: set[str] | None = None  # The cameras whose files were last spared.
 
@@ -51,15 +52,18 @@ class CameraViews:
             return
         if (cameras := set(self._entries)) != self._cleared_for:
             self._cleared_for = cameras
-            self._writing = self._writer.submit(_remove_others, self._state_dir, cameras)
+            self._write(partial(_remove_others, self._state_dir, cameras))
         for entry in self._entries.values():
             reference = None if entry.private else entry.check.learnt
             view, now = entry.check.status.view, time.monotonic()
             wanted = view if reference else None
             if wanted != entry.saved or (reference and now - entry.saved_at >= SAVE_EVERY_S):
                 entry.saved, entry.saved_at = wanted, now
-                self._writing = self._writer.submit(_save, entry.file, reference, view)
+                self._write(partial(_save, entry.file, reference, view))
                 return
+
+    def _write(self, work: Callable[[], None]) -> None:
+        self._writing = self._disk.submit(run_watched, work, MAX_DISK_STALL_S)
 
     def _entry(self, name: str, config: CameraConfig) -> _Entry:
         picture = config.source.address, config.size, config.rotate, config.check_view

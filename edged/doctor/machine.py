@@ -20,7 +20,7 @@ from edged.daemon.system import System
 from edged.doctor.account import SERVICE_STATE, Account
 from edged.doctor.finding import Finding
 from edged.doctor.isolation import run_isolated
-from edged.store.state_folder import FILE_NAME
+from edged.events.database import FILE_NAME
 
 HOT_C = 80.0  # Where a Raspberry Pi starts to slow itself down.
 MAX_CLOCK_LAG_S = 24 * 3600  # A file from another machine may be a time zone ahead.
@@ -56,7 +56,7 @@ def check_disk(folder: Path, mqtt: MqttConfig | None, account: Account | None) -
 
 def check_clock_and_power(config_path: Path, state_dir: Path) -> Iterator[Finding]:
     """Checks that the clock is set, and that the board is neither throttled nor too hot."""
-    figures = System(Path(os.environ.get("EDGED_DEVICE_ROOT", "/"))).figures(state_dir)
+    figures = System(state_dir, Path(os.environ.get("EDGED_DEVICE_ROOT", "/"))).measure()
     yield _judge_clock(config_path, figures)
     yield _judge_power(figures)
 

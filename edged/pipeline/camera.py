@@ -16,7 +16,7 @@ from edged.core.geometry import WHOLE, Box
 from edged.core.meters import Durations, Rate
 from edged.core.payloads import Json
 from edged.core.report import Report
-from edged.core.tally import Tally
+from edged.events.tally import Tally
 from edged.imaging.motion import thumbnail
 from edged.model.model import Model, Prepared
 from edged.pipeline.classify.classifiers import Classifiers

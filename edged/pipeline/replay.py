@@ -13,8 +13,8 @@ from edged.core.errors import EdgedError
 from edged.core.events import Event
 from edged.core.frame import Frame
 from edged.core.report import Report
-from edged.core.tally import Tally
 from edged.core.view import ViewStatus
+from edged.events.tally import Tally
 from edged.model.model import Model
 from edged.pipeline.camera import Camera
 from edged.pipeline.scheduler import Scheduler

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
-
-from edged.config.camera import CameraConfig
 from edged.store.history.counts import CountQuery, find_counts
 from edged.store.history.events import EventQuery, find_events
 from edged.store.history.periods import parse_period
 from edged.store.history.reader import FileReader
+
+from edged.config.camera import CameraConfig
 from scripts.benchmarking.table import Row
 from scripts.benchmarking.usage import anonymous_mib
 from tests.support.history import Board, event

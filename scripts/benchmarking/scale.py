@@ -7,6 +7,8 @@ import tracemalloc
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from edged.store.outbox import Outbox
+
 from edged.config.camera import CameraConfig
 from edged.config.loader import parse_config
 from edged.core.events import Event
@@ -14,7 +16,6 @@ from edged.core.prediction import Detection, Prediction
 from edged.decoders.labels.files import parse_labels
 from edged.offline.readers.csv_arrays import read_csv
 from edged.scene.scene import Scene
-from edged.store.outbox import Outbox
 from scripts.benchmarking.table import Row
 
 MOST_GROWTH = 12.5  # Tenfold, with a quarter for noise.

@@ -4,10 +4,10 @@ import threading
 from types import SimpleNamespace
 
 import pytest
+from edged.daemon.saving import Saving
 
 from edged.config.camera import CameraConfig
-from edged.core.tally import Tally
-from edged.daemon.saving import Saving
+from edged.events.tally import Tally
 from edged.pipeline.camera import Camera
 from edged.sources.feed import Feed
 from scripts.conveyor.scene import MODEL

@@ -3,8 +3,8 @@
 import logging
 
 import pytest
-
 from edged.daemon.problems import ProblemLog
+
 from edged.daemon.system import System
 
 FIRMWARE = "sys/devices/platform/soc/soc:firmware"

@@ -13,13 +13,13 @@ import shutil
 
 import av
 import pytest
+from edged.store.history.counts import CountQuery, find_counts
+from edged.store.history.periods import parse_period
+from edged.store.history.reader import FileReader
 from PIL import Image
 
 from edged.config.camera import CameraConfig
 from edged.daemon.views import CameraViews
-from edged.store.history.counts import CountQuery, find_counts
-from edged.store.history.periods import parse_period
-from edged.store.history.reader import FileReader
 from tests.support.commands import run_json
 from tests.support.daemon import Daemon, conveyor_config, problems
 from tests.support.needs import ROOT

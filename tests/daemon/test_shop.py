@@ -8,16 +8,16 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
+from edged.daemon.timetable import due_resets, is_open, local_now
+from edged.store.outbox import Outbox
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 from edged.config.camera import CameraConfig
 from edged.core.errors import ConfigError
-from edged.core.tally import Tally
-from edged.daemon.timetable import due_resets, is_open, local_now
+from edged.events.tally import Tally
 from edged.pipeline.privacy import GROUND
-from edged.store.outbox import Outbox
 from tests.config.files import load
 from tests.daemon.test_commands import send
 from tests.mqtt.device import LINE, event

@@ -4,13 +4,13 @@ import json
 
 import psutil
 import pytest
+from edged.outputs.hook.sink import HookSink
+from edged.pipeline.output import StoredEvent
 
 from edged.config.hook import HookFunction
 from edged.config.loader import load_config
 from edged.core.errors import ConfigError
 from edged.outputs.hook import process, sink
-from edged.outputs.hook.sink import HookSink
-from edged.pipeline.output import StoredEvent
 from tests.support.commands import run_json
 from tests.support.daemon import Daemon, conveyor_config, problems
 from tests.support.waiting import wait_for

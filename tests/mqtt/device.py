@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+from edged.store.outbox import Outbox
 
 from edged.config.loader import parse_config
 from edged.core.events import Event
@@ -10,7 +11,6 @@ from edged.core.frame import Frame, Picture
 from edged.core.prediction import Detection, Prediction
 from edged.core.report import Report
 from edged.outputs.mqtt.publisher import CameraEntry, Publisher
-from edged.store.outbox import Outbox
 from tests.support.waiting import wait_for
 
 PICTURE = Picture((np.zeros((48, 64, 3), np.uint8),))

@@ -2,8 +2,8 @@
 
 import psutil
 import pytest
-
 from edged.store.outbox import Outbox
+
 from tests.mqtt.device import crossing, event, report
 from tests.mqtt.peers import ask, echo, password_file
 from tests.support import needs

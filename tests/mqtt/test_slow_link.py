@@ -11,12 +11,12 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+from edged.store.outbox import Outbox
 
 from edged.imaging.draw import encode_jpeg
 from edged.imaging.shrink import encode_within
 from edged.outputs.mqtt.client import link, overdue
 from edged.outputs.mqtt.commands import Command
-from edged.store.outbox import Outbox
 from tests.mqtt.device import LINE, crossing, event, report
 from tests.mqtt.peers import Wire
 from tests.mqtt.people import EXIT, TABLE, one_visit

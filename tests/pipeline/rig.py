@@ -4,7 +4,7 @@ import time
 
 from edged.config.camera import CameraConfig
 from edged.core.frame import Frame, Picture
-from edged.core.tally import Tally
+from edged.events.tally import Tally
 from edged.pipeline.camera import Camera
 from edged.pipeline.scheduler import Scheduler
 from edged.sources.feed import RecordedFeed

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from edged.core.tally import Tally
+from edged.events.tally import Tally
 from tests.pipeline.rig import Rig
 from tests.support.models import Graph, fixed_model
 from tests.support.waiting import wait_for

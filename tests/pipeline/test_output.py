@@ -6,12 +6,12 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-
-from edged.pipeline import output
 from edged.pipeline.output import OutputStage, Sink
 from edged.store import writer
 from edged.store.database import Store
 from edged.store.outbox import Outbox
+
+from edged.pipeline import output
 from tests.mqtt.device import crossing, event, report
 from tests.support.waiting import wait_for
 

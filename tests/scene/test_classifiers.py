@@ -2,7 +2,7 @@ import pytest
 
 from edged.core.events import published
 from edged.core.prediction import ClassScore, Prediction, Segment
-from edged.core.tally import Tally
+from edged.events.tally import Tally
 from edged.scene.scene import Scene
 from tests.scene.watching import Watcher, camera, thing
 

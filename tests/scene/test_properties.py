@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from edged.core.geometry import WHOLE
-from edged.core.tally import Tally
+from edged.events.tally import Tally
 from tests.scene.watching import Watcher, camera, thing
 
 LABELS = ["person", "cat", "car"]

@@ -5,7 +5,7 @@ import sys
 import psutil
 import yaml
 
-from edged.core.errors import EdgedError
+from edged.core.errors import ConfigError, EdgedError
 from edged.daemon.control import ask
 from scripts.conveyor.scene import MODEL
 from tests.support.process import Process
@@ -64,7 +64,11 @@ class Daemon(Process):
 
     def reload(self):
         """Why the file was refused, or None."""
-        return ask(self.path, "reload")["error"]
+        try:
+            assert ask(self.path, "reload") == {}
+        except ConfigError as error:
+            return str(error)
+        return None
 
     def workers(self):
         return psutil.Process(self.process.pid).children()

@@ -3,10 +3,11 @@
 import itertools
 from datetime import datetime
 
-from edged.config.history import HistoryConfig
-from edged.core.payloads import timestamp
 from edged.store.history.clock import Clock
 from edged.store.history.history import History
+
+from edged.config.history import HistoryConfig
+from edged.core.payloads import timestamp
 
 _numbers = itertools.count(1)
 

@@ -82,10 +82,8 @@ def _from_daemon(config_path: Path, name: str, schedule: Schedule) -> Iterator[I
     """JPEGs from the running daemon, which may hold a camera that only one process can open."""
 
     def latest() -> bytes | str:
-        if (answer := ask(config_path, undrawn.REQUEST + name[:200])) is None:
+        if (answer := ask(config_path, f"picture {name[:200]}")) is None:
             raise EdgedError("the daemon has stopped", fix="what was saved is kept; run this again to go on")
-        if "jpeg" not in answer:
-            raise EdgedError("the running daemon is too old to give pictures", fix="restart it")
         return base64.b64decode(answer["jpeg"]) if answer["jpeg"] else f"{name} is offline or paused"
 
     latest()  # So that a wrong name is refused first.

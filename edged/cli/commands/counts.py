@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from edged.cli.history import history_options, open_history, print_rows
-from edged.store.history.counts import COLUMNS, CountQuery, find_counts
-from edged.store.history.periods import INTERVALS, parse_period
+from edged.events.counts import COLUMNS, CountQuery, find_counts
+from edged.events.periods import INTERVALS, parse_period
 
 
 @click.command("counts")

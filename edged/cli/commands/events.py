@@ -9,8 +9,8 @@ import click
 from edged.cli.history import history_options, open_history, print_rows
 from edged.cli.printing import print_line
 from edged.cli.watch_text import event_words
-from edged.store.history.events import COLUMNS, EventQuery, find_events, parse_types
-from edged.store.history.periods import parse_period
+from edged.events.periods import parse_period
+from edged.events.queries import COLUMNS, EventQuery, find_events, parse_types
 
 
 @click.command("events")

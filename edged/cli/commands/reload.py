@@ -13,9 +13,10 @@ from edged.daemon.control import ask
 @config_option
 def command(config_path: Path) -> None:
     """Tell the running daemon to reload, and wait for its answer."""
-    answer = ask(config_path, "reload")
+    try:
+        answer = ask(config_path, "reload")
+    except ConfigError as error:
+        raise ConfigError(f"{error}\nNothing has changed: the daemon goes on as before.") from None
     if answer is None:
         raise EdgedError(f"no edged runs {config_path}", fix="start it, or name its config with -c")
-    if answer["error"]:
-        raise ConfigError(f"{answer['error']}\nNothing has changed: the daemon goes on as before.")
     click.echo(f"applied {config_path}")

@@ -16,8 +16,8 @@ from edged.config.loader import load_config
 from edged.config.source import Source
 from edged.core.events import Event, published
 from edged.core.prediction import Task
-from edged.core.tally import Tally
 from edged.core.view import ViewStatus
+from edged.events.tally import Tally
 from edged.imaging.draw import draw
 from edged.imaging.video import VideoWriter
 from edged.pipeline.privacy import public_frame

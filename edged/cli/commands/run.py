@@ -11,7 +11,7 @@ import click
 from edged.cli.logs import BackgroundHandler, setup_logging
 from edged.cli.options import INVALID_CONFIG, config_option
 from edged.core.errors import ConfigError, EdgedError
-from edged.daemon.memory import keep_heap_flat
+from edged.core.memory import keep_heap_flat
 
 log = logging.getLogger(__name__)
 

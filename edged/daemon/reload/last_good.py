@@ -27,21 +27,21 @@ from edged.model.model import model_files
 FORMAT_VERSION = 1
 
 
-def save(candidate: LoadedConfig, broker_worked: bool) -> None:
+def save(loaded: LoadedConfig, broker_worked: bool) -> None:
     """Saves a config and copies of its files, unless they are there already. Raises OSError."""
-    folder = candidate.config.state_dir / "last-good"
+    folder = loaded.config.state_dir / "last-good"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
         leftover.unlink()
     kept = {"config.json"}
-    for digests in candidate.digests.values():
+    for digests in loaded.digests.values():
         kept.add(_name_of(digests))
         _copy(digests, folder / _name_of(digests))
     record = {
         "version": FORMAT_VERSION,
-        "path": str(candidate.file.path.absolute()),
-        "content": base64.b64encode(candidate.file.content).decode(),
-        "models": {name: _name_of(digests) for name, digests in candidate.digests.items()},
+        "path": str(loaded.file.path.absolute()),
+        "content": base64.b64encode(loaded.file.content).decode(),
+        "models": {name: _name_of(digests) for name, digests in loaded.digests.items()},
         "broker_worked": broker_worked,
     }
     _write(folder / "config.json", json.dumps(record, indent=1).encode())

@@ -49,6 +49,9 @@ class BrokerProbation:
                 self._proven = self._wanted
         elif self.undecided and now - self._since >= TRIAL_S:
             self._since = now
-            self.failure = None if self.failure else problem or "no answer"
+            words = (
+                f"no connection in {TRIAL_S:g} s, so the old settings are in use: {problem or 'no answer'}"
+            )
+            self.failure = None if self.failure else words
             return True
         return False

@@ -1,19 +1,21 @@
 """Turns the file on disk into a LoadedConfig, in a thread, since models take their time to load."""
 
 import logging
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from edged.config.loader import ConfigFile, load_config
 from edged.core.errors import ConfigError, EdgedError
+from edged.core.watchdog import heartbeat, start_thread
 from edged.daemon.reload import last_good
 from edged.daemon.reload.loaded_config import LoadedConfig, prepare
 from edged.daemon.reload.watcher import Watcher, named_files
 from edged.runtime.workers import Workers
 
 MAX_WAITING = 100  # Callers who wait for the next outcome.
+MAX_LOAD_S = 3600.0  # For the watchdog. Each model has a much shorter limit of its own.
 
 Caller = Callable[[str | None], None]  # Is given the reason for a refusal, or None.
 
@@ -24,7 +26,7 @@ log = logging.getLogger(__name__)
 class Outcome:
     """How one load ended, and who waits to hear of it."""
 
-    candidate: LoadedConfig | None  # With an error too, it is the last good config.
+    loaded: LoadedConfig | None  # With an error too, it is the last good config.
     error: str | None
     callers: list[Caller]
 
@@ -58,7 +60,7 @@ class Reloader:
             return
         self._watcher.watch([self.path, *self._named])
         callers, self._callers, self._wanted, self._loading = self._callers, [], False, True
-        threading.Thread(target=self._load, args=(running, callers), name="reload", daemon=True).start()
+        start_thread("config", partial(self._load, running, callers))
 
     def take_outcome(self) -> Outcome | None:
         """The outcome of a load that has ended. Each is given once."""
@@ -67,6 +69,7 @@ class Reloader:
         return outcome
 
     def _load(self, running: LoadedConfig | None, callers: list[Caller]) -> None:
+        heartbeat(MAX_LOAD_S)
         try:
             outcome = Outcome(self._from_disk(running), None, callers)
         except Exception as error:

@@ -1,49 +1,49 @@
 """Saves the running config as the last good one, off the main thread, since an SD card can be slow."""
 
-import threading
-import time
+from concurrent.futures import Executor, Future, wait
+from functools import partial
 
+from edged.core.backoff import Backoff
+from edged.core.problems import Problems
+from edged.core.watchdog import MAX_DISK_STALL_S, run_watched
 from edged.daemon.reload import last_good
 from edged.daemon.reload.loaded_config import LoadedConfig
 
-RETRY_S = 5.0
-MAX_RETRY_S = 3600.0  # Each try on a nearly full card writes most of a model, and wears it.
+FIRST_RETRY_S = 5.0
+LONGEST_RETRY_S = 3600.0  # Each try on a nearly full card writes most of a model, and wears it.
 
 
 class LastGoodSaver:
     """Saves a config in the background, and tries again ever more rarely after a failure."""
 
-    def __init__(self) -> None:
-        self.candidate: LoadedConfig | None = None
-        self.problem: str | None = None
+    def __init__(self, disk: Executor, problems: Problems) -> None:
+        self.loaded: LoadedConfig | None = None
+        self._disk, self._problems = disk, problems
         self._kept: tuple[LoadedConfig | None, bool] = (None, False)
         self._tried: LoadedConfig | None = None
-        self._not_before, self._retry_s = 0.0, RETRY_S
-        self._saving: threading.Thread | None = None
+        self._retry = Backoff(FIRST_RETRY_S, LONGEST_RETRY_S)
+        self._saving: Future[None] | None = None
 
     def keep(self, broker_worked: bool) -> None:
         """Starts a save if there is something new to save. Call it often."""
-        wanted = self.candidate, broker_worked
-        if self._saving and self._saving.is_alive():
+        if self._saving and not self._saving.done():
             return
-        if self.candidate is not self._tried:
-            self._tried, self._not_before, self._retry_s = self.candidate, 0.0, RETRY_S
-        if self.candidate and wanted != self._kept and time.monotonic() >= self._not_before:
-            self._saving = threading.Thread(target=self._save, args=wanted, name="last-good", daemon=True)
-            self._saving.start()
+        if self.loaded is not self._tried:
+            self._tried = self.loaded
+            self._retry.reset()
+        if self.loaded and (self.loaded, broker_worked) != self._kept and self._retry.is_due:
+            save = partial(self._save, self.loaded, broker_worked)
+            self._saving = self._disk.submit(run_watched, save, MAX_DISK_STALL_S)
 
     def finish(self) -> None:
         """Waits a moment for a save that is under way."""
-        if self._saving:
-            self._saving.join(1)
+        wait([self._saving] if self._saving else [], 1)
 
-    def _save(self, candidate: LoadedConfig, broker_worked: bool) -> None:
+    def _save(self, loaded: LoadedConfig, broker_worked: bool) -> None:
         try:
-            last_good.save(candidate, broker_worked)
-            self._kept, self.problem = (candidate, broker_worked), None
+            last_good.save(loaded, broker_worked)
+            self._kept, problem = (loaded, broker_worked), None
         except OSError as error:
-            self._not_before = time.monotonic() + self._retry_s
-            self._retry_s = min(2 * self._retry_s, MAX_RETRY_S)
-            self.problem = (
-                f"cannot keep a copy of this config in {candidate.config.state_dir}: {error.strerror}"
-            )
+            self._retry.fail()
+            problem = f"cannot keep a copy of this config in {loaded.config.state_dir}: {error.strerror}"
+        self._problems.report("state_dir", problem)

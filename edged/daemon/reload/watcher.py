@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from edged.config.schema import Config
+from edged.core.files import Stamp, stamps
 from edged.model.model import model_files
 
 QUIET_S = 0.45  # A file that is still being written keeps changing.
-
-Stamp = tuple[int, ...] | None
 
 
 class Watcher:
@@ -35,27 +34,8 @@ class Watcher:
         return self._changed_at is not None and now - self._changed_at >= QUIET_S
 
 
-def stamps(paths: Iterable[Path]) -> dict[Path, Stamp]:
-    """For each file, figures that change whenever it is written or replaced."""
-    return {path: _stamp(path) for path in paths}
-
-
 def named_files(config: Config) -> list[Path]:
     """Every file that a config names, and whose change calls for a reload."""
     secrets = [config.mqtt.password_file, *(camera.password_file for camera in config.cameras.values())]
     models = [path for model in config.models.values() for path in model_files(model)]
-    return [*filter(None, secrets), *certificates(config), *models]
-
-
-def certificates(config: Config) -> list[Path]:
-    """The files of the broker's `tls` section."""
-    tls = config.mqtt.tls
-    return [path for path in (tls.ca, tls.cert, tls.key) if path] if tls else []
-
-
-def _stamp(path: Path) -> Stamp:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return [*filter(None, secrets), *config.mqtt.certificates, *models]

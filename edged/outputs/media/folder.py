@@ -12,13 +12,12 @@ from typing import NamedTuple
 
 from edged.config.history import HistoryConfig
 from edged.core.files import PARTIAL_SUFFIX
-from edged.core.payloads import Json
+from edged.events.clock import EARLIEST_TRUE_TIME
+from edged.events.queries import MEDIA_FOLDER
 
-FOLDER_NAME = "media"  # In the state folder.
 RESERVE_BYTES = 64_000_000  # Twice that of the events, so that a full disk costs media first.
 DEFAULT_SHARE = 0.5  # Without `keep_mb`, of the room that the disk would have with no saved files.
 MAX_LISTED = 10_000  # The oldest files that a scan remembers, so that one scan serves as many deletions.
-EARLIEST_TRUE_TIME = 1_700_000_000  # A date before this, in 2023, is from a clock that was never set.
 DAY_S = 86400
 BLOCK_BYTES = 4096
 
@@ -36,7 +35,7 @@ class MediaFolder:
     """Knows the size of `media/` and its oldest files, and deletes those. Not thread-safe."""
 
     def __init__(self, state_dir: Path) -> None:
-        self.path = state_dir / FOLDER_NAME
+        self.path = state_dir / MEDIA_FOLDER
         self.writing: set[Path] = set()  # Files under way, which count but are never deleted.
         self.finished_bytes = 0
         self.kept_days: float | None = None  # The age of a file deleted for lack of room in the last day.
@@ -102,13 +101,6 @@ class MediaFolder:
         self.finished_bytes += size
         bisect.insort(self._oldest, (date, size, str(file)))
         del self._oldest[MAX_LISTED:]
-
-
-def mark_missing(event: Json, state_dir: Path) -> Json:
-    """The event, with `missing` listing `picture` or `clip` if the file that it names is not on the disk."""
-    folder = state_dir / FOLDER_NAME
-    missing = [key for key in ("picture", "clip") if event.get(key) and not _size(folder / event[key])]
-    return event | {"missing": missing} if missing else event
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -1,19 +1,19 @@
-"""Reads commands. None can name a file or change the configuration."""
+"""Reads the commands that come over MQTT, and sends their replies."""
 
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 
-from edged.core.errors import InputError, TooLarge, suggestion
+from edged.core.commands import Command
+from edged.core.errors import EdgedError, InputError, TooLarge, suggestion
 from edged.core.payloads import Json, dumps
 from edged.core.text import decode_verbatim
 from edged.outputs.mqtt.throttle import RateLimitedLog, TokenBucket
 from edged.outputs.mqtt.topics import Message
 
-NAMES = ("pause", "resume", "snapshot", "reset_counts", "reload", "infer", "accept_view")
 MAX_COMMAND_BYTES = 4096
 MAX_COMMANDS_PER_S = 20
 MAX_COMMAND_BURST = 100
@@ -24,15 +24,6 @@ _EXAMPLE = '{"id": "1", "command": "pause", "camera": "door"}'
 CommandId = str | int | float | None
 
 
-@dataclass(frozen=True)
-class Command:
-    """A command that has been checked. Its reply repeats the `id`."""
-
-    id: CommandId
-    name: str
-    camera: str | None = None  # None for all.
-
-
 class BadCommand(InputError):
     """A malformed command whose id could be read, so that it can get a reply."""
 
@@ -41,8 +32,8 @@ class BadCommand(InputError):
         self.id = command_id
 
 
-def parse_command(payload: bytes) -> Command:
-    """Reads a command from its JSON, or raises an InputError that says what is wrong."""
+def parse_command(payload: bytes, names: Collection[str]) -> tuple[CommandId, str, str | None]:
+    """Reads a command's id, name and camera from JSON, or raises an InputError that says what is wrong."""
     fields = _fields(payload)
     command_id, name, camera = (fields.get(key) for key in _KEYS)
     if not isinstance(command_id, CommandId) or not _can_be_echoed(command_id):
@@ -50,26 +41,20 @@ def parse_command(payload: bytes) -> Command:
     # A misspelt `camera` must not become a command for all cameras.
     if unknown := [key for key in fields if key not in _KEYS]:
         raise BadCommand(f"unknown key {unknown[0]!a:.70}{suggestion(unknown[0][:70], _KEYS)}", command_id)
-    if not isinstance(name, str) or name.lower() not in NAMES:
-        raise BadCommand(f"unknown command {name!a:.70}; use one of {', '.join(NAMES)}", command_id)
+    if not isinstance(name, str) or name.lower() not in names:
+        raise BadCommand(f"unknown command {name!a:.70}; use one of {', '.join(names)}", command_id)
     if camera is not None and not (isinstance(camera, str) and re.fullmatch(r"[A-Za-z0-9_-]{1,64}", camera)):
         raise BadCommand("camera is not a camera's name in quotes; leave it out for all cameras", command_id)
-    return Command(command_id, name.lower(), camera)
-
-
-def reply_payload(command_id: CommandId, error: str | None, result: Json | None = None) -> bytes:
-    """The JSON of a reply: `ok`, or the error."""
-    outcome = {"ok": True} if error is None else {"ok": False, "error": error}
-    return dumps({"id": command_id, **outcome, **({"result": result} if result else {})}).encode(
-        errors="replace"
-    )
+    return command_id, name.lower(), camera
 
 
 class CommandReader:
     """Passes on the commands that are sound, and logs why it ignores the others."""
 
-    def __init__(self, on_command: Callable[[Command], None], reply: Callable[[bytes], None]) -> None:
-        self._on_command, self._reply = on_command, reply
+    def __init__(
+        self, names: Collection[str], on_command: Callable[[Command], None], send: Callable[[bytes], None]
+    ) -> None:
+        self._names, self._on_command, self._send = names, on_command, send
         self._allowance = TokenBucket(MAX_COMMANDS_PER_S, MAX_COMMAND_BURST)
         self._refusals = TokenBucket(10 * MAX_COMMANDS_PER_S, 10 * MAX_COMMAND_BURST)
         self._log = RateLimitedLog("ignored a command")
@@ -82,17 +67,24 @@ class CommandReader:
         elif not self._allowance.take():
             self._log.warn(reason := f"they come faster than {MAX_COMMANDS_PER_S} a second")
             with suppress(InputError):  # Whoever waits for a reply must hear that none will come.
-                if (command := parse_command(message.payload)).name == "infer" and self._refusals.take():
-                    self._reply(reply_payload(command.id, f"too many commands: {reason}"))
+                command_id, name, _ = parse_command(message.payload, self._names)
+                if name == "infer" and self._refusals.take():
+                    self._reply(command_id, EdgedError(f"too many commands: {reason}"))
         else:
             try:
-                command = parse_command(message.payload)
+                command_id, name, camera = parse_command(message.payload, self._names)
             except InputError as error:
                 self._log.warn(f"it is malformed: {error}")
                 if isinstance(error, BadCommand) and error.id is not None:
-                    self._reply(reply_payload(error.id, str(error)))
+                    self._reply(error.id, error)
             else:
-                self._on_command(command)
+                self._on_command(Command(name, camera, partial(self._reply, command_id)))
+
+    def _reply(self, command_id: CommandId, outcome: Json | EdgedError) -> None:
+        fields = (
+            {"ok": True, **outcome} if isinstance(outcome, dict) else {"ok": False, "error": str(outcome)}
+        )
+        self._send(dumps({"id": command_id, **fields}).encode(errors="replace"))
 
 
 def _fields(payload: bytes) -> dict[str, object]:

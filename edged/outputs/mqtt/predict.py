@@ -10,6 +10,7 @@ from edged.core.errors import EdgedError, TooLarge
 from edged.core.payloads import dumps
 from edged.outputs.mqtt.throttle import RateLimitedLog
 from edged.outputs.mqtt.topics import Message, Topics
+from edged.outputs.output import Device
 
 MAX_REQUEST_BYTES = 8 * 2**20
 MAX_ADDRESS_LENGTH = 1024  # Of the response topic, and of the correlation data.
@@ -19,14 +20,12 @@ _PLAIN_LEVELS = re.compile(r"[^+#/]*(/[^+#/]*){0,31}")
 
 log = logging.getLogger(__name__)
 
-OnPredict = Callable[[str, bytes], Future[bytes]]
-
 
 class PredictService:
-    """Checks predict requests, passes them to `on_predict`, which queues them, and sends the answers."""
+    """Checks predict requests, queues them at the predict service, and sends the answers."""
 
-    def __init__(self, topics: Topics, on_predict: OnPredict, reply: Callable[[Message], None]) -> None:
-        self._topics, self._on_predict, self._reply = topics, on_predict, reply
+    def __init__(self, topics: Topics, device: Device, reply: Callable[[Message], None]) -> None:
+        self._topics, self._device, self._reply = topics, device, reply
         self._log = RateLimitedLog("ignored a predict request")
 
     def read(self, request: Message) -> None:
@@ -45,7 +44,9 @@ class PredictService:
         try:
             if len(request.payload) > MAX_REQUEST_BYTES:
                 raise TooLarge(f"the request is larger than {MAX_REQUEST_BYTES // 2**20} MiB")
-            return self._on_predict(request.topic.removeprefix(self._topics.predict), request.payload)
+            return self._device.serving.answer(
+                request.topic.removeprefix(self._topics.predict), request.payload
+            )
         except Exception as error:
             refused: Future[bytes] = Future()
             refused.set_exception(error.with_traceback(None) if isinstance(error, EdgedError) else error)

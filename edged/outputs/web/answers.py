@@ -7,8 +7,8 @@ from aiohttp.typedefs import Handler
 
 from edged.core.errors import EdgedError, InputError, ModelUnavailable, Overloaded, TooLarge
 from edged.core.payloads import dumps
+from edged.events.reader import LogUnavailable
 from edged.outputs.web import connections
-from edged.store.history.history import HistoryUnavailable
 
 JSON = "application/json"
 JPEG = "image/jpeg"
@@ -47,7 +47,7 @@ async def answer_failures(request: web.Request, handler: Handler) -> web.StreamR
     except Refusal as error:
         return _failure(error.status, str(error))
     except EdgedError as error:
-        statuses = {TooLarge: 413, Overloaded: 429, ModelUnavailable: 503, HistoryUnavailable: 503}
+        statuses = {TooLarge: 413, Overloaded: 429, ModelUnavailable: 503, LogUnavailable: 503}
         return _failure(statuses.get(type(error), 400), str(error))
     except web.HTTPException as error:
         answer = _failure(error.status, f"{error.reason.lower()}; the routes are in docs/http.md")

@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from edged.outputs.output import Device
 from edged.outputs.web.answers import answer_failures, json_response
 from edged.outputs.web.camera_routes import CameraRoutes
 from edged.outputs.web.guard import MAX_FORM_BYTES, Guard, add_headers
@@ -11,7 +12,6 @@ from edged.outputs.web.metrics import Metrics
 from edged.outputs.web.model_routes import ModelRoutes
 from edged.outputs.web.page_routes import PageRoutes
 from edged.outputs.web.painter import Painter
-from edged.outputs.web.ports import Device
 from edged.serving.service import Serving
 
 

@@ -10,10 +10,10 @@ from aiohttp import web
 
 from edged.core.errors import Overloaded, suggestion
 from edged.core.payloads import dumps
+from edged.outputs.output import Device
 from edged.outputs.web import connections
 from edged.outputs.web.answers import JPEG, Refusal, switch
 from edged.outputs.web.painter import Overlay, Painter, Painting
-from edged.outputs.web.ports import Device
 
 MAX_VIEWERS = 32
 POLL_S = 0.02

@@ -9,13 +9,13 @@ from aiohttp import web
 
 from edged.core.errors import InputError, Overloaded, suggestion
 from edged.core.payloads import Json, dumps
+from edged.events import counts, queries
+from edged.events.periods import ALL_TIME, parse_period
+from edged.events.reader import Reader
+from edged.events.spreadsheet import to_csv
+from edged.outputs.output import Device
 from edged.outputs.web import connections
 from edged.outputs.web.answers import JSON, Refusal, switch
-from edged.outputs.web.ports import Device
-from edged.store.history import counts, events
-from edged.store.history.periods import ALL_TIME, parse_period
-from edged.store.history.reader import Reader, check_camera
-from edged.store.history.spreadsheet import to_csv
 
 DEFAULT_LIMIT = 1000  # Of events, where the request names no period.
 MAX_QUERIES = 8
@@ -46,12 +46,12 @@ class HistoryRoutes:
         limit = DEFAULT_LIMIT if period == ALL_TIME and not as_csv else None
         if typed := given("limit"):
             limit = int(typed) if typed.isdecimal() and len(typed) < 10 else 0
-        types = events.parse_types(request.query.getall("type", []))
-        query = events.EventQuery(
+        types = queries.parse_types(request.query.getall("type", []))
+        query = queries.EventQuery(
             period, given("camera"), given("label"), types, limit, given("before"), switch(request, "local")
         )
-        columns = events.COLUMNS if as_csv else None
-        return await self._answer(request, partial(events.find_events, query=query), columns)
+        columns = queries.COLUMNS if as_csv else None
+        return await self._answer(request, partial(queries.find_events, query=query), columns)
 
     async def _counts(self, request: web.Request) -> web.StreamResponse:
         given, now = _parameters(request, (*_PARAMETERS, "by")), time.time()
@@ -65,13 +65,14 @@ class HistoryRoutes:
         self, request: web.Request, find: Callable[[Reader], Batches], columns: Sequence[str] | None
     ) -> web.StreamResponse:
         """Sends CSV of these columns, or without them a JSON array."""
-        if (history := self._device.history) is None:
+        history = self._device.log.reader
+        if self._device.config.history is None:
             raise Refusal(404, "this device keeps no history; remove history: false from its config")
         if self._queries >= MAX_QUERIES:
             raise Overloaded(f"{MAX_QUERIES} queries of the history are under way; try again")
 
         def batches() -> Iterator[list[Json]]:
-            check_camera(history, request.query.get("camera") or None, self._device.config.cameras)
+            history.check_camera(request.query.get("camera") or None, self._device.config.cameras)
             yield from find(history)
 
         pieces = to_csv(columns, batches()) if columns else _to_json(batches())

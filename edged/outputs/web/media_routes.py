@@ -7,10 +7,10 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.abc import AbstractStreamWriter
 
-from edged.outputs.media.folder import FOLDER_NAME
+from edged.events.queries import MEDIA_FOLDER
+from edged.outputs.output import Device
 from edged.outputs.web import connections
 from edged.outputs.web.answers import JPEG, Refusal
-from edged.outputs.web.ports import Device
 
 MAX_TRANSFER_S = 600.0
 
@@ -28,7 +28,7 @@ class MediaRoutes:
         return [web.get("/media/{path:.+}", self._file)]
 
     async def _file(self, request: web.Request) -> web.StreamResponse:
-        folder = self._device.config.state_dir / FOLDER_NAME
+        folder = self._device.config.state_dir / MEDIA_FOLDER
         file = await asyncio.to_thread(_find, folder, request.match_info["path"])
         private = [folder / name for name, camera in self._device.config.cameras.items() if camera.private]
         if file and any(file.is_relative_to(each.resolve()) for each in private):

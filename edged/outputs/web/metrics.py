@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 from edged.core.events import Direction
 from edged.core.payloads import Json
 from edged.core.view import VIEWS
-from edged.outputs.web.ports import Device
+from edged.outputs.output import Device
 
 _MIB = 2**20
 

@@ -14,9 +14,10 @@ from edged.core.errors import EdgedError, InputError, TooLarge, suggestion
 from edged.core.model import TensorInfo
 from edged.core.payloads import Json
 from edged.core.quantization import is_quantized
+from edged.model.model import Model
+from edged.outputs.output import Device
 from edged.outputs.web.answers import JPEG, JSON, Refusal, json_response
 from edged.outputs.web.connections import allow
-from edged.outputs.web.ports import Device, LoadedModel
 from edged.serving.budget import Ticket
 from edged.serving.calls import Call, infer, predict
 from edged.serving.service import Serving
@@ -95,7 +96,7 @@ class ModelRoutes:
             allow(request, MAX_ANSWER_S)
             return await _send(request, await _outcome(future), content_type)
 
-    def _model(self, request: web.Request) -> tuple[str, LoadedModel]:
+    def _model(self, request: web.Request) -> tuple[str, Model]:
         name, models = request.match_info["model"][:100], self._device.models
         version = request.match_info.get("version")
         if name in models and (version or VERSION).lstrip("0") == VERSION:

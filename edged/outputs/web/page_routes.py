@@ -6,9 +6,11 @@ from aiohttp import web
 
 from edged.config.camera import CameraConfig
 from edged.core.payloads import Json
+from edged.outputs.output import Device
 from edged.outputs.web.answers import json_response
 from edged.outputs.web.guard import STATIC
-from edged.outputs.web.ports import Device
+
+RECENT_EVENTS = 50
 
 _FILE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _SHAPE_KEYS = {"zones", "lines", "ignore", "region"}
@@ -40,10 +42,10 @@ class PageRoutes:
                 "device": config.device,
                 "health": device.health(),
                 "cameras": {name: self._camera(name, camera) for name, camera in config.cameras.items()},
-                "events": device.recent_events(),
+                "events": device.log.recent(RECENT_EVENTS),
                 "config_path": str(device.config_path),
                 "has_token": bool(config.http and config.http.token),
-                "has_history": device.history is not None,
+                "has_history": device.config.history is not None,
                 "today": now.date().isoformat(),
                 "utc_offset_s": offset.total_seconds() if (offset := now.utcoffset()) else 0,
             }

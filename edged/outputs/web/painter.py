@@ -15,7 +15,7 @@ from edged.core.report import Report
 from edged.core.watchdog import run_watched
 from edged.imaging.draw import draw, encode_jpeg
 from edged.imaging.fit import to_rgb
-from edged.outputs.web.ports import Device
+from edged.outputs.output import Device
 from edged.scene.candidates import anchor_point
 
 MAX_FPS = 20
@@ -62,7 +62,8 @@ class Painter:
     async def painting(self, camera: str, overlay: Overlay) -> Painting | None:
         """Returns the camera's picture, if it has one. It is the very same object until there is a newer."""
         cameras = self._device.config.cameras
-        frame, report = self._device.latest(camera) if camera in cameras else (None, None)
+        live = self._device.cameras.get(camera) if camera in cameras else None
+        frame, report = (live.frame, live.report) if live else (None, None)
         if frame is None:
             self._last.pop((camera, overlay), None)
             return None

@@ -15,11 +15,11 @@ from aiohttp import web
 from edged.config.network import HttpConfig
 from edged.core.errors import EdgedError
 from edged.core.watchdog import heartbeat, start_thread
+from edged.outputs.output import Device
 from edged.outputs.web.app import make_app
 from edged.outputs.web.connections import Connection
 from edged.outputs.web.guard import Guard
 from edged.outputs.web.painter import Painter
-from edged.outputs.web.ports import Device
 from edged.serving.service import Serving
 
 MAX_CALLBACK_S = 120.0  # For the watchdog. A few handlers touch the disk.

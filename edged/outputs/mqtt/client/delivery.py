@@ -1,19 +1,20 @@
-"""Sends the events of the outbox, and removes those that the broker has accepted."""
+"""Sends the events that the broker is owed, and acknowledges those that the broker has accepted."""
 
 from collections import deque
 from dataclasses import dataclass
 
+from edged.core.payloads import dumps
+from edged.events.cursor import Cursor
+from edged.events.rows import EventRow
 from edged.outputs.mqtt.client.link import Link
 from edged.outputs.mqtt.client.refusals import Outcome
 from edged.outputs.mqtt.topics import Message, Topics
-from edged.store.database import Row
-from edged.store.outbox import Outbox
 
 
 @dataclass
 class _Attempt:
     position: int
-    row: Row
+    row: EventRow
     outcome: Outcome | None = None
 
     def answer(self, outcome: Outcome) -> None:
@@ -23,34 +24,34 @@ class _Attempt:
 class Delivery:
     """Sends events over one link, in order.
 
-    A refused event stays in the outbox and is tried again. Its camera's later events wait behind it, and
+    A refused event stays owed and is tried again. Its camera's later events wait behind it, and
     those of other cameras go on. `delivered` has the position that each camera has reached on earlier links.
     """
 
     def __init__(
-        self, outbox: Outbox, topics: Topics, link: Link, delivered: dict[str, int] | None = None
+        self, cursor: Cursor, topics: Topics, link: Link, delivered: dict[str, int] | None = None
     ) -> None:
         self.is_behind = False  # Whether events are waiting for the link to take them.
-        self._outbox, self._topics, self._link = outbox, topics, link
+        self._cursor, self._topics, self._link = cursor, topics, link
         self._delivered = {} if delivered is None else delivered
         self._sent = dict(self._delivered)
         self._attempts: deque[_Attempt] = deque()
         self._refused: dict[str, _Attempt] = {}  # The oldest of each camera.
-        self._position = self._settled = 0  # How far the outbox has been read, and emptied.
+        self._position = self._acknowledged = 0  # The first is how far it has read.
         self._too_large = 0
 
     def send(self) -> bool:
         """Sends what the link takes now. True if there may be more that could go at once."""
-        if not (self._outbox.waiting or self._attempts or self._refused):
+        if not (self._cursor.waiting or self._attempts or self._refused):
             self.is_behind = False
             return False
-        self.settle()
+        self.acknowledge()
         for camera, refused in list(self._refused.items()):
             if not any(attempt.row.camera == camera for attempt in self._attempts):
                 self._try(refused.position, refused.row)
         room = self._link.room
-        self.is_behind = bool(self._outbox.waiting) and not room
-        rows = self._outbox.after(self._position, room) if self._outbox.waiting and room else []
+        self.is_behind = bool(self._cursor.waiting) and not room
+        rows = self._cursor.read(self._position, room) if self._cursor.waiting and room else []
         for position, row in rows:
             is_due = row.camera not in self._refused and position > self._sent.get(row.camera, 0)
             if is_due and not self._try(position, row):
@@ -60,19 +61,19 @@ class Delivery:
         self.is_behind |= len(rows) == room and bool(rows)
         return bool(rows) and (not self._attempts or self._attempts[0].outcome is not None)
 
-    def settle(self) -> None:
-        """Takes the broker's answers, and empties the outbox up to the oldest event that has not passed."""
+    def acknowledge(self) -> None:
+        """Takes the broker's answers, and moves the cursor up to the oldest event that has not passed."""
         while self._attempts and self._attempts[0].outcome is not None:
             self._take_answer(self._attempts.popleft())
         pending = (attempt.position - 1 for attempt in (*self._attempts, *self._refused.values()))
         through = min([self._position, *pending])
-        if through > self._settled or self._too_large:
-            self._outbox.settle(through, self._too_large)
-            self._settled, self._too_large = through, 0
+        if through > self._acknowledged or self._too_large:
+            self._cursor.acknowledge(through, self._too_large)
+            self._acknowledged, self._too_large = through, 0
 
-    def _try(self, position: int, row: Row) -> bool:
+    def _try(self, position: int, row: EventRow) -> bool:
         attempt = _Attempt(position, row)
-        message = Message(self._topics.camera(row.camera, "event"), row.payload, qos=1)
+        message = Message(self._topics.camera(row.camera, "event"), dumps(row.published()).encode(), qos=1)
         if not self._link.send(message, attempt.answer):
             return False
         self._attempts.append(attempt)

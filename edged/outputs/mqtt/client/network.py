@@ -8,6 +8,9 @@ import time
 from collections.abc import Callable
 
 from edged.config.network import MqttConfig
+from edged.core.backoff import Backoff
+from edged.core.watchdog import heartbeat, start_thread
+from edged.events.cursor import Cursor
 from edged.outputs.mqtt.client import failures
 from edged.outputs.mqtt.client.bandwidth import Bandwidth
 from edged.outputs.mqtt.client.connect import Connector, Features
@@ -20,12 +23,12 @@ from edged.outputs.mqtt.client.rate_limit import RateLimit
 from edged.outputs.mqtt.client.refusals import Refusals
 from edged.outputs.mqtt.client.send_queue import SendQueue
 from edged.outputs.mqtt.topics import Message, Topics
-from edged.store.outbox import Outbox
 
 FIRST_RETRY_S = 0.25
 MAX_RETRY_S = 4.0
 STEADY_S = 8.0  # A connection that lasts this long has outlived a twin's next try.
 HANG_UPS_OF_A_TWIN = 3
+MAX_CONNECT_S = 300.0  # For the watchdog. A name lookup has no timeout of ours.
 FLUSH_S = 1.0
 CLOSE_S = 1.7
 _TICK_S = 0.5
@@ -41,33 +44,32 @@ class Network:
         self,
         config: MqttConfig,
         topics: Topics,
-        outbox: Outbox,
+        cursor: Cursor,
         on_message: Callable[[Message], None],
     ) -> None:
         self.send_queue = SendQueue()
         self.subscriptions: set[str] = set()  # Replaced whole.
         self.bandwidth = Bandwidth()
         self.features = Features(config.retain, config.qos)  # Of the latest connection.
-        self._config, self._topics, self._outbox = config, topics, outbox
+        self._config, self._topics, self._cursor = config, topics, cursor
         self._on_message = on_message
         self._client_id = config.client_id or client_id(topics.prefix, topics.device)
         will = Message(topics.of("status"), b"offline", qos=1, retain=True)
         self._connector = Connector(config, self._client_id, will)
-        self._refusals, self._rate_limit, self._overdue = Refusals(), RateLimit(), OverdueEvents(outbox)
+        self._refusals, self._rate_limit, self._overdue = Refusals(), RateLimit(), OverdueEvents(cursor)
         self._delivered: dict[str, int] = {}
         self._link: Link | None = None
         self._failure: str | None = None
-        self._retry_s = FIRST_RETRY_S
+        self._retry = Backoff(FIRST_RETRY_S, MAX_RETRY_S)
         self._quick_hang_ups = 0
-        self._advanced = time.monotonic()  # Infinite during a connect, which has timeouts of its own.
         self._closing = threading.Event()
         self._closing_since = math.inf
-        self._last_words: list[Message] = []
-        self._thread = threading.Thread(target=self._run, name="mqtt", daemon=True)
+        self._final_messages: list[Message] = []
+        self._thread: threading.Thread | None = None
 
     def start(self) -> None:
         """Starts the thread."""
-        self._thread.start()
+        self._thread = start_thread("mqtt", self._run)
 
     @property
     def connected(self) -> bool:
@@ -78,7 +80,7 @@ class Network:
     def idle(self) -> bool:
         """Whether it is connected, and the broker has all that was given."""
         link = self._link
-        return bool(link and self.send_queue.empty and not self._outbox.waiting and link.settled)
+        return bool(link and self.send_queue.empty and not self._cursor.waiting and link.settled)
 
     @property
     def problem(self) -> str | None:
@@ -90,16 +92,13 @@ class Network:
             return f"{problem} ({_OVERDUE})"
         return f"{_OVERDUE}; the link or the broker is too slow for them, or is catching up after an outage"
 
-    def stalled_s(self) -> float:
-        """How long the thread has made no progress."""
-        return max(0.0, time.monotonic() - self._advanced)
-
-    def close(self, last_words: list[Message]) -> None:
+    def close(self, final_messages: list[Message]) -> None:
         """Sends what waits and then these messages, as far as CLOSE_S allows, and ends the thread."""
-        self._last_words, self._closing_since = last_words, time.monotonic()
+        self._final_messages, self._closing_since = final_messages, time.monotonic()
         self._closing.set()
         self.send_queue.wake()
-        self._thread.join(CLOSE_S + 0.1)
+        if self._thread:
+            self._thread.join(CLOSE_S + 0.1)
 
     def _connection_problem(self) -> str | None:
         if self._quick_hang_ups >= HANG_UPS_OF_A_TWIN:
@@ -133,25 +132,19 @@ class Network:
 
     def _rest(self, started: float) -> bool:
         """Waits for the next try, at a random moment so that a fleet returns spread out. True to end."""
-        until = max(started, time.monotonic() - self._retry_s / 2) + self._retry_s * random.uniform(0.6, 1)
-        self._retry_s = min(MAX_RETRY_S, self._retry_s * 2)
-        while (left_s := until - time.monotonic()) > 0 and not self._closing.is_set():
-            self._tick()
-            self._closing.wait(min(left_s, _TICK_S))
-        return self._closing.is_set()
+        wait_s = self._retry.fail()
+        until = max(started, time.monotonic() - wait_s / 2) + wait_s * random.uniform(0.6, 1)
+        return self._closing.wait(until - time.monotonic())
 
     def _connect_and_serve(self) -> None:
-        self._tick()
+        heartbeat(MAX_CONNECT_S)
         self._overdue.check()
-        self._advanced = math.inf
         try:
             connection = self._connector.connect()
         except BrokerError:
             self._quick_hang_ups = 0
             raise
-        finally:
-            self._advanced = time.monotonic()
-        if self._advanced > self._closing_since + FLUSH_S:  # A successor may be online by now.
+        if self._closing_for(FLUSH_S):  # A successor may be online by now.
             connection.close()
             return
         self.features = connection.features
@@ -161,13 +154,14 @@ class Network:
         began, said_goodbye = time.monotonic(), False
         self.send_queue.connected(last=self._topics.of("status"))
         self._link = link
-        delivery = Delivery(self._outbox, self._topics, link, self._delivered)
+        delivery = Delivery(self._cursor, self._topics, link, self._delivered)
         log.info("mqtt: connected to %s as %s", failures.address(self._config), self._client_id)
         try:
             while not (self._closing.is_set() and (self.idle or self._closing_for(FLUSH_S))):
                 self._exchange(link, delivery)
-                if self._advanced - began > STEADY_S:
-                    self._retry_s, self._quick_hang_ups = FIRST_RETRY_S, 0
+                if time.monotonic() - began > STEADY_S:
+                    self._quick_hang_ups = 0
+                    self._retry.reset()
                     self._rate_limit.steady()
             said_goodbye = self._say_goodbye(link)
         except HungUp as error:
@@ -175,10 +169,10 @@ class Network:
             raise
         finally:
             link.close(politely=said_goodbye)
-            delivery.settle()
+            delivery.acknowledge()
 
     def _exchange(self, link: Link, delivery: Delivery) -> None:
-        self._tick()
+        heartbeat()
         self._overdue.check()
         self.send_queue.reset_wake()
         wanted = self.subscriptions
@@ -193,8 +187,8 @@ class Network:
             self._on_message(link.inbox.popleft())
 
     def _say_goodbye(self, link: Link) -> bool:
-        """Sends the last words. False if the broker may lack them, so that it must publish the will."""
-        unsent = list(self._last_words)
+        """Sends the final messages. False if the broker may lack them, so that it must publish the will."""
+        unsent = list(self._final_messages)
         while (unsent or not link.settled) and not self._closing_for(CLOSE_S):
             self.send_queue.reset_wake()
             while unsent and link.send(unsent[0]):
@@ -206,15 +200,13 @@ class Network:
         if error.reason == failures.TAKEN_OVER:
             self._quick_hang_ups = HANG_UPS_OF_A_TWIN
         elif link.explain_hang_up():
-            self._retry_s, self._quick_hang_ups = FIRST_RETRY_S, 0
+            self._quick_hang_ups = 0
+            self._retry.reset()
         elif lasted_s < STEADY_S:
             self._quick_hang_ups += 1
 
     def _closing_for(self, seconds: float) -> bool:
         return time.monotonic() > self._closing_since + seconds
-
-    def _tick(self) -> None:
-        self._advanced = time.monotonic()
 
 
 def _is_shared(topic: str) -> bool:

@@ -1,6 +1,6 @@
 """Tells Home Assistant what exists, and clears from the broker the retained topics that no longer do.
 
-What has been announced is noted in the outbox until its removal is confirmed. So a camera, an entity or a
+What has been announced is noted in the event log until its removal is confirmed. So a camera, an entity or a
 device name also goes if it left the configuration while edged was stopped or the broker was away.
 """
 
@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from functools import partial
 
 from edged.core.payloads import Json, dumps
+from edged.events.log import EventLog
 from edged.outputs.mqtt.client.identity import client_id
 from edged.outputs.mqtt.client.send_queue import SendQueue
 from edged.outputs.mqtt.topics import Message, Topics
-from edged.store.outbox import Outbox
 
 Announced = dict[str, dict[str, str]]  # By retained topic: the platform of each entity that it describes.
 _LAST_ANNOUNCER = "announcer"
@@ -21,8 +21,8 @@ _LAST_ANNOUNCER = "announcer"
 class Announcer:
     """Keeps the broker's retained topics, and Home Assistant's entities, in step with the config."""
 
-    def __init__(self, topics: Topics, outbox: Outbox, mailbox: SendQueue, host: str = "") -> None:
-        self._outbox, self._send_queue = outbox, mailbox
+    def __init__(self, topics: Topics, log: EventLog, send_queue: SendQueue, host: str) -> None:
+        self._log, self._send_queue = log, send_queue
         self._note = f"announced/{topics.of('')}"
         self._own_topics = [topics.of("status"), topics.of("health")]
         self._lock = threading.Lock()
@@ -48,18 +48,18 @@ class Announcer:
         On another broker, or with a state folder copied from another board, that name may still be in use.
         """
         place = [client_id("", ""), host]
-        last = self._outbox.recall(_LAST_ANNOUNCER)
+        last = self._log.recall(_LAST_ANNOUNCER)
         if last and last["place"] == place and last["note"] != self._note:
-            self._outbox.remember(self._note, self._noted() | (self._outbox.recall(last["note"]) or {}))
-            self._outbox.remember(last["note"], {})
-        self._outbox.remember(_LAST_ANNOUNCER, {"place": place, "note": self._note})
+            self._log.remember(self._note, self._noted() | (self._log.recall(last["note"]) or {}))
+            self._log.remember(last["note"], {})
+        self._log.remember(_LAST_ANNOUNCER, {"place": place, "note": self._note})
 
     def _publish(self, noted: Announced, again: bool = False) -> None:
         current: Announced = {topic: {} for topic in self._topics}
         for topic, payload in self._discovery.items():
             current[topic] = {key: part["platform"] for key, part in payload["components"].items()}
         both = {topic: noted.get(topic, {}) | current.get(topic, {}) for topic in sorted(noted | current)}
-        self._outbox.remember(self._note, both)
+        self._log.remember(self._note, both)
         for topic, payload in self._discovery.items():
             # An entity is removed by naming only its platform, once.
             gone = {key: {"platform": kind} for key, kind in both[topic].items() if key not in current[topic]}
@@ -74,7 +74,7 @@ class Announcer:
         with self._lock:
             if topic not in self._topics and topic not in self._discovery:
                 self._send_queue.forget(topic)
-                self._outbox.remember(self._note, {t: v for t, v in self._noted().items() if t != topic})
+                self._log.remember(self._note, {t: v for t, v in self._noted().items() if t != topic})
 
     def _removed(self, topic: str, keys: set[str]) -> None:
         with self._lock:
@@ -84,4 +84,4 @@ class Announcer:
                 self._publish(noted)
 
     def _noted(self) -> Announced:
-        return self._outbox.recall(self._note) or {}
+        return self._log.recall(self._note) or {}

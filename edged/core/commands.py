@@ -1,0 +1,16 @@
+"""A command to the daemon."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from edged.core.errors import EdgedError
+from edged.core.payloads import Json
+
+
+@dataclass(frozen=True)
+class Command:
+    """A request from the broker or the control socket. It is given one reply, on any thread."""
+
+    name: str
+    camera: str | None  # None for all.
+    reply: Callable[[Json | EdgedError], None]

@@ -1,0 +1,134 @@
+"""The daemon's commands, whether they come over MQTT or through the control socket."""
+
+import base64
+from collections.abc import Callable
+from functools import partial
+
+from edged.core.commands import Command
+from edged.core.errors import ConfigError, EdgedError, suggestion
+from edged.core.payloads import Json, report_json
+from edged.daemon import undrawn
+from edged.daemon.reload.reloader import Reloader
+from edged.outputs.dispatcher import Dispatcher
+from edged.outputs.mqtt.output import MqttOutput
+from edged.outputs.output import Device
+from edged.pipeline.camera import Camera
+
+
+class Commands:
+    """Carries out commands on the main thread. Each method replies, now or later, or raises EdgedError."""
+
+    def __init__(
+        self,
+        device: Device,
+        dispatcher: Dispatcher,
+        mqtt: MqttOutput,
+        reloader: Reloader,
+        supervise: Callable[[], None],
+    ) -> None:
+        self._device, self._dispatcher, self._mqtt = device, dispatcher, mqtt
+        self._reloader, self._supervise = reloader, supervise
+
+    def run(self, command: Command) -> None:
+        """Carries out a command of the table."""
+        try:
+            if command.name not in TABLE:
+                raise EdgedError(f"the running daemon has no command {command.name!a:.70}", fix="restart it")
+            TABLE[command.name](self, command)
+        except EdgedError as error:
+            self._reply(command, error)
+
+    def _pause(self, command: Command) -> None:
+        for camera in self._addressed(command):
+            self._device.log.set_paused(camera.name, True)
+        self._reply(command, {})
+
+    def _resume(self, command: Command) -> None:
+        for camera in self._addressed(command):
+            self._device.log.set_paused(camera.name, False)
+        self._supervise()
+        if closed := [camera.name for camera in self._addressed(command) if camera.status == "paused"]:
+            raise EdgedError(f"{', '.join(closed)} will run when its hours: begin, and is outside them now")
+        self._reply(command, {})
+
+    def _snapshot(self, command: Command) -> None:
+        blind = []
+        for camera in self._addressed(command):
+            if (frame := camera.frame) and not camera.config.private:
+                report = camera.report
+                self._mqtt.snapshot(camera.name, frame, report.prediction if report else None)
+            else:
+                blind.append(f"{camera.name} is {'private' if camera.config.private else camera.status}")
+        if blind:
+            raise EdgedError(f"there is no picture: {', '.join(blind)}")
+        self._reply(command, {})
+
+    def _reset_counts(self, command: Command) -> None:
+        for camera in self._addressed(command):
+            self._dispatcher.writer.then(partial(self._device.log.reset_counts, camera.name))
+        self._reply(command, {})
+
+    def _reload(self, command: Command) -> None:
+        self._reloader.request(lambda error: self._reply(command, ConfigError(error) if error else {}))
+
+    def _infer(self, command: Command) -> None:
+        """It changes nothing, so its reply does not wait for the disk."""
+        try:
+            if len(cameras := self._addressed(command)) != 1:
+                names = ", ".join(camera.name for camera in cameras) or "there is none"
+                raise EdgedError(f"infer needs one camera; name it as camera: {names}")
+            cameras[0].infer(
+                lambda seen: command.reply(
+                    seen if isinstance(seen, EdgedError) else {"result": report_json(seen)}
+                )
+            )
+        except EdgedError as error:
+            command.reply(error)
+
+    def _accept_view(self, command: Command) -> None:
+        for camera in self._addressed(command):
+            camera.accept_view()
+        self._reply(command, {})
+
+    def _health(self, command: Command) -> None:
+        command.reply(self._device.health())
+
+    def _history(self, command: Command) -> None:
+        """Writes all that is known, for a program that is about to read the file."""
+
+        def flush() -> None:
+            (log := self._device.log).flush()
+            command.reply({"state_dir": str(self._device.config.state_dir), "problem": log.failure})
+
+        self._dispatcher.writer.then(flush)
+
+    def _picture(self, command: Command) -> None:
+        subject = undrawn.find_subject(self._device.config, command.camera or "")
+        frame = self._device.cameras[subject.camera].frame
+        command.reply({"jpeg": frame and base64.b64encode(subject.jpeg(frame)).decode()})
+
+    def _addressed(self, command: Command) -> list[Camera]:
+        cameras = self._device.cameras
+        if command.camera is not None and command.camera not in cameras:
+            raise EdgedError(
+                f"there is no camera named {command.camera!a:.70}{suggestion(command.camera, cameras)}"
+            )
+        return [cameras[command.camera]] if command.camera else list(cameras.values())
+
+    def _reply(self, command: Command, outcome: Json | EdgedError) -> None:
+        """Replies once the statuses that the command changed are published, and its changes are on disk."""
+        self._supervise()
+        self._dispatcher.after_events(partial(command.reply, outcome))
+
+
+# These may come over MQTT. None can name a file or change the configuration.
+REMOTE: dict[str, Callable[[Commands, Command], None]] = {
+    "pause": Commands._pause,
+    "resume": Commands._resume,
+    "snapshot": Commands._snapshot,
+    "reset_counts": Commands._reset_counts,
+    "reload": Commands._reload,
+    "infer": Commands._infer,
+    "accept_view": Commands._accept_view,
+}
+TABLE = REMOTE | {"health": Commands._health, "history": Commands._history, "picture": Commands._picture}

@@ -1,0 +1,196 @@
+"""The event log's SQLite format, in which every row carries a checksum. SQLite has none of its own."""
+
+import sqlite3
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from edged.core.watchdog import MAX_DISK_STALL_S, heartbeat
+from edged.events.rows import QUARTER_S, CountRow, EventRow, Row, SpanRow, StateRow
+
+FILE_NAME = "events.sqlite3"
+FORMAT_VERSION = 2  # Format 1 was two files; see migration.py.
+PAGE_BYTES = 1024  # A commit rewrites each page that it touches, and pages of 4 KiB double the wear.
+
+TABLES: dict[type[Any], str] = {
+    EventRow: "events",
+    CountRow: "counts",
+    SpanRow: "coverage",
+    StateRow: "state",
+}
+# The columns have no types, so that SQLite gives each value back exactly as it was summed.
+SCHEMA = (
+    f"CREATE TABLE events (number INTEGER PRIMARY KEY, {', '.join(EventRow._fields[1:])}, checksum)",
+    "CREATE UNIQUE INDEX events_by_id ON events (id)",
+    "CREATE INDEX events_by_time ON events (time, number, camera, type, label, kind) WHERE in_history",
+    "CREATE INDEX events_in_transit ON events (number) WHERE NOT in_history",
+    *(
+        f"CREATE TABLE {table} ({', '.join(kind._fields)}, checksum, UNIQUE ({', '.join(kind._fields[:-1])}))"
+        for kind, table in TABLES.items()
+        if kind is not EventRow
+    ),
+)
+
+AnyRow = TypeVar("AnyRow", bound=Row)
+
+
+class NewerFormat(Exception):
+    """A later edged wrote the file."""
+
+
+class Corrupt(sqlite3.DatabaseError):
+    """The file's structure is damaged."""
+
+
+DISK_ERRORS = (OSError, sqlite3.Error, UnicodeDecodeError)  # SQLite's message may quote a damaged name.
+
+
+def is_corruption(error: Exception) -> bool:
+    """Whether the file's content is at fault, rather than the disk that it is on."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    damage = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG)
+    return isinstance(error, Corrupt | UnicodeDecodeError) or code in damage
+
+
+class Database(sqlite3.Connection):
+    """A connection to an event log. It raises DISK_ERRORS as they come."""
+
+    @classmethod
+    def open(cls, path: Path | None, options: str = "") -> "Database":
+        """Connects with these options of SQLite's URIs. Without a path, it is a temporary file."""
+        address = f"{path.absolute().as_uri()}?{options}" if path else ""
+        db = cls(address, timeout=1, uri=True, isolation_level=None, check_same_thread=False)
+        db.text_factory = lambda data: data.decode(errors="replace")
+        return db
+
+    @classmethod
+    def open_unlocked(cls, path: Path) -> "Database":
+        """Connects to read, with no locks and no index file, which a full or read-only disk refuses."""
+        db = cls.open(path, "mode=ro&vfs=unix-none" if Path(f"{path}-wal").exists() else "immutable=1")
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        return db
+
+    def create(self) -> None:
+        """Makes the empty tables."""
+        self.executescript(f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL")
+        self.executescript(f"{';'.join(SCHEMA)}; PRAGMA user_version = {FORMAT_VERSION}")
+
+    def check_format(self) -> None:
+        """Raises NewerFormat or Corrupt, unless the file has this version's tables."""
+        if self.pragma("user_version") > FORMAT_VERSION:
+            raise NewerFormat
+        try:
+            found = {sql for (sql,) in self.execute("SELECT sql FROM sqlite_master")}
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_ERROR:  # That is a header which makes no sense.
+                raise
+            found = set()
+        if not found.issuperset(SCHEMA):
+            raise Corrupt("its tables are not as they were made")
+
+    def pragma(self, name: str) -> Any:
+        """The first value that a pragma gives."""
+        return self.execute(f"PRAGMA {name}").fetchone()[0]
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Makes the changes inside it all or none."""
+        self.execute("BEGIN IMMEDIATE")
+        with self:
+            yield
+
+    def select(self, kind: type[AnyRow], where: str = "1", *values: object) -> Iterator[AnyRow]:
+        """Yields the intact rows that match."""
+        for stored in self.execute(f"SELECT * FROM {TABLES[kind]} WHERE {where}", values):
+            if row := intact(kind, stored):
+                yield row
+
+    def damaged(self, kind: type[Row]) -> list[Any]:
+        """The rowid and the columns of each row that fails its checksum."""
+        stored = self.execute(f"SELECT rowid, * FROM {TABLES[kind]}")
+        return [each[:-1] for each in stored if not intact(kind, each[1:])]
+
+    def is_whole(self) -> bool:
+        """Whether every page, index and row is sound. It reads the whole file."""
+        try:
+            return self.pragma("integrity_check(1)") == "ok" and not any(map(self.damaged, TABLES))
+        except DISK_ERRORS as error:
+            if not is_corruption(error):
+                raise
+            return False
+
+    def put(self, row: Row) -> None:
+        """Stores a row, in place of any with its key. But for events, the key is all but the last field."""
+        places, last = ", ".join("?" * (len(row) + 1)), row._fields[-1]
+        statement = f"INSERT OR REPLACE INTO {TABLES[type(row)]} VALUES ({places})"
+        if not isinstance(row, EventRow):  # An update leaves the index's page unwritten.
+            statement += f" ON CONFLICT DO UPDATE SET {last} = excluded.{last}, checksum = excluded.checksum"
+        self.execute(statement, (*row, _checksum(row)))
+
+    def add_events(self, rows: Iterable[EventRow]) -> None:
+        """Stores and counts the events whose ids are new."""
+        new = [row for row in rows if not any(self.select(EventRow, "id = ?", row.id))]
+        for row in new:
+            self.put(row)
+        for count in counts_of(new):
+            self.add_count(count)
+
+    def total(self, count: CountRow) -> int:
+        """The total that is stored for a count's series and time."""
+        where = " AND ".join(f"{column} = ?" for column in CountRow._fields[:-1])
+        return sum(row.total for row in self.select(CountRow, where, *count[:-1]))
+
+    def add_count(self, count: CountRow) -> None:
+        """Adds to a count."""
+        self.put(count._replace(total=self.total(count) + count.total))
+
+    def restore_counts(self) -> None:
+        """Raises each count to what its events add up to, after damage."""
+        for count in counts_of(self.select(EventRow)):
+            if self.total(count) < count.total:
+                self.put(count)
+
+    def redate(self, epoch: int, shift_s: float) -> None:
+        """Moves the events, counts and spans of an epoch in time."""
+        without_events = Counter({row[:-1]: row.total for row in self._take(CountRow, epoch)})
+        moved: list[CountRow] = []
+        number = 0
+        while rows := list(self.select(EventRow, "epoch = ? AND number > ? LIMIT 1000", epoch, number)):
+            heartbeat(MAX_DISK_STALL_S)
+            number, shifted = rows[-1].number, [row.shifted(shift_s) for row in rows]
+            without_events.subtract({count[:-1]: count.total for count in counts_of(rows)})
+            moved += counts_of(shifted)
+            for row in shifted:
+                self.put(row)
+        # Where the events have been deleted, their counts can move only by whole quarters.
+        quarters_s = round(shift_s / QUARTER_S) * QUARTER_S
+        moved += (CountRow._make((key[0] + quarters_s, *key[1:], n)) for key, n in (+without_events).items())
+        for count in moved:
+            self.add_count(count)
+        for span in self._take(SpanRow, epoch):
+            self.put(span._replace(start=round(span.start + shift_s, 3), end=span.end + shift_s))
+
+    def _take(self, kind: type[AnyRow], epoch: int) -> list[AnyRow]:
+        rows = list(self.select(kind, "epoch = ?", epoch))
+        self.execute(f"DELETE FROM {TABLES[kind]} WHERE epoch = ?", (epoch,))
+        return rows
+
+
+def intact(kind: type[AnyRow], stored: Sequence[Any]) -> AnyRow | None:
+    """The row that these columns are, if the last of them is its checksum."""
+    if len(stored) != len(kind._fields) + 1 or stored[-1] != _checksum(stored[:-1]):
+        return None
+    return cast(AnyRow, kind._make(stored[:-1]))
+
+
+def counts_of(events: Iterable[EventRow]) -> list[CountRow]:
+    """What some events add to the counts."""
+    totals = Counter(count for event in events if (count := event.to_count()))
+    return [count._replace(total=total) for count, total in totals.items()]
+
+
+def _checksum(values: Sequence[Any]) -> int:
+    return zlib.crc32(ascii(tuple(values)).encode())

@@ -1,1 +1,0 @@
-"""The history: past events and their counts, kept within bounds of age and size."""
