@@ -7,7 +7,7 @@ from typing import Any
 from edged.cli.watch_text import plain, problem_words
 from edged.core.errors import TooLarge
 from edged.core.payloads import Json
-from edged.outputs.mqtt.listener import Heard
+from edged.outputs.mqtt.client.probe import Received
 
 MAX_DEVICES = 100_000
 _COLUMNS = ("device", "status", "health", "cameras", "cpu_percent", "temperature_c", "version", "problems")
@@ -20,7 +20,7 @@ class Fleet:
     def __init__(self) -> None:
         self._rows: dict[str, Json] = {}
 
-    def hear(self, heard: Heard) -> Json | None:
+    def hear(self, heard: Received) -> Json | None:
         """Takes in a message, and returns the device's row if that has changed."""
         *_, device, kind = heard.topic.split("/")
         if heard.payload == "":  # Its retained topics are being cleared.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from edged.core.text import printable
-from edged.outputs.mqtt.listener import Heard
+from edged.outputs.mqtt.client.probe import Received
 
 MAX_TEXT = 300
 
@@ -14,7 +14,7 @@ def plain(value: object, limit: int = MAX_TEXT) -> str:
     return printable(text[:limit]) + "…" * (len(text) > limit)
 
 
-def describe(heard: Heard, leaf: str) -> str:
+def describe(heard: Received, leaf: str) -> str:
     """One message as a line for people. `leaf` is its topic without the prefix and the device."""
     subject, _, kind = leaf.removeprefix("camera/").rpartition("/")
     to_words = {"result": _result, "event": event_words, "health": health_words}.get(kind, str)

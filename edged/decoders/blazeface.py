@@ -7,7 +7,7 @@ import numpy as np
 from edged.core.model import Tensor, TensorInfo, Tensors
 from edged.core.prediction import Prediction
 from edged.decoders.boxes import candidates, corners, logit, real, sigmoid, suppress
-from edged.decoders.decoder import Context, Decoder, Evidence, Misfit
+from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch
 from edged.decoders.normalization import SIGNED
 
 KEYPOINTS = ("right_eye", "left_eye", "nose", "mouth", "right_ear", "left_ear")
@@ -38,7 +38,7 @@ class BlazeFace(Decoder):
         counts = [each.shape[1] for each in self._shapes]
         paired = counts == [each.shape[1] for each in self._scores]
         if not paired or 2 * len(counts) != len(evidence.info.outputs) or sum(counts) not in _GRIDS:
-            raise Misfit(_NEEDED)
+            raise ShapeMismatch(_NEEDED)
         self._centres = np.concatenate([_centres(*grid) for grid in _GRIDS[sum(counts)]])
         self.reason = (
             f"it gives a score, a box and six keypoints for {sum(counts)} anchors, as BlazeFace does"

@@ -8,7 +8,7 @@ import numpy as np
 from edged.core.model import ModelInfo, Tensor, Tensors
 from edged.core.prediction import ClassScore, Prediction
 from edged.core.quantization import dequantize
-from edged.decoders.decoder import Context, Decoder, Evidence, Misfit
+from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch
 from edged.decoders.graph import UNIT_RANGE, activation, input_shapes
 from edged.decoders.labels.order import Classes, align
 from edged.decoders.normalization import IMAGENET, UNIT, usual_for_backbone
@@ -32,7 +32,7 @@ class Classifier(Decoder):
         shape = self._output.shape
         self._count = prod(shape[1:]) if len(shape) > 1 else prod(shape)
         if self._count not in shape or not self._count:
-            raise Misfit(_NEEDED)
+            raise ShapeMismatch(_NEEDED)
         self._last = activation(evidence.info, self._output)
         self.classes = Classes((max(self._count, 2),))
         self.reason = f"its output is {self._count} scores from {self._last}"
@@ -52,7 +52,7 @@ class Classifier(Decoder):
         # One name beside one linear output is as likely that of a measurement.
         named = evidence.labels_fit(self.classes)
         if self._last == "ARG_MAX":
-            raise Misfit("scores, not the number of the best class")
+            raise ShapeMismatch("scores, not the number of the best class")
         if self._last in ("SOFTMAX", "LOG_SOFTMAX") or (named and self._last != "L2_NORMALIZATION"):
             return
         if any(prod(tensor.shape[1:]) == self._count > 1 for tensor in evidence.info.inputs):

@@ -8,8 +8,7 @@ import numpy as np
 
 from edged.core.geometry import area
 from edged.core.model import ModelInfo, Tensor, TensorInfo, Tensors
-from edged.core.picture_input import Fit, PictureInput, Scaling
-from edged.core.placement import Placement
+from edged.core.picture_input import Fit, PictureInput, Placement, Scaling
 from edged.core.prediction import Detection, Prediction, Task
 from edged.decoders.labels.files import LabelList
 from edged.decoders.labels.order import Classes, align
@@ -21,7 +20,7 @@ _SCORE_SLACK = 0.25  # Quantization can put a score a little outside 0..1.
 _MAX_ODD_SHARE = 0.75
 
 
-class Misfit(Exception):
+class ShapeMismatch(Exception):
     """Raised when the outputs cannot be a family's. The message says what the family needs."""
 
 
@@ -39,15 +38,15 @@ class Evidence:
     export: dict[str, object]  # What Ultralytics notes in its exports; else empty.
 
     def only_output(self, needed: str) -> TensorInfo:
-        """Gives the model's one output of numbers, or raises Misfit with `needed`."""
+        """Gives the model's one output of numbers, or raises ShapeMismatch with `needed`."""
         if len(self.info.outputs) != 1 or not self.info.outputs[0].dtype.startswith(NUMBER_TYPES):
-            raise Misfit(needed)
+            raise ShapeMismatch(needed)
         return self.info.outputs[0]
 
     def needed_picture(self) -> PictureInput:
-        """Gives the model's picture input, or raises Misfit."""
+        """Gives the model's picture input, or raises ShapeMismatch."""
         if self.picture is None:
-            raise Misfit("one input, which is a picture")
+            raise ShapeMismatch("one input, which is a picture")
         return self.picture
 
     def labels_fit(self, classes: Classes) -> bool:
@@ -94,7 +93,7 @@ class Context:
 class Decoder(ABC):
     """Reads one family's outputs.
 
-    It is made from Evidence, and its constructor raises Misfit when the outputs rule the family out.
+    It is made from Evidence, and its constructor raises ShapeMismatch when the outputs rule the family out.
     """
 
     name: str

@@ -6,7 +6,7 @@ import numpy as np
 from edged.core.model import Tensors
 from edged.core.prediction import Prediction
 from edged.core.quantization import dequantize
-from edged.decoders.decoder import MAX_DETECTIONS, Context, Decoder, Evidence, Misfit
+from edged.decoders.decoder import MAX_DETECTIONS, Context, Decoder, Evidence, ShapeMismatch
 from edged.decoders.graph import UNIT_RANGE, activation, upsamples
 from edged.decoders.grid import find_grid
 from edged.decoders.labels.order import Classes
@@ -23,7 +23,7 @@ class Fomo(Decoder):
     def __init__(self, evidence: Evidence) -> None:
         self._grid = grid = find_grid(evidence, _NEEDED)
         if grid.channels < 2:
-            raise Misfit(_NEEDED)
+            raise ShapeMismatch(_NEEDED)
         self.classes = Classes((grid.channels,), background=True)
         last = activation(evidence.info, grid.tensor)
         self.reason = f"its output is a grid from {last}, with a cell for every {grid.stride:.3g} pixels"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from edged.core.model import Tensor, TensorInfo, Tensors
-from edged.core.placement import Placement
-from edged.decoders.decoder import Evidence, Misfit
+from edged.core.picture_input import Placement
+from edged.decoders.decoder import Evidence, ShapeMismatch
 
 
 @dataclass(frozen=True)
@@ -44,4 +44,4 @@ def find_grid(evidence: Evidence, needed: str) -> Grid:
         in_proportion = abs(axes["W"] * height - axes["H"] * width) < max(width, height)
         if in_proportion and min(axes["W"], axes["H"]) > 1 and axes.get("C", 1) > 0:
             return Grid(tensor, axes.get("C", 1), layout == "CHW", batched, width / axes["W"])
-    raise Misfit(needed)
+    raise ShapeMismatch(needed)

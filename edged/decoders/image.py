@@ -5,7 +5,7 @@ import numpy as np
 from edged.core.model import Tensor, Tensors
 from edged.core.prediction import Prediction
 from edged.core.quantization import dequantize, is_quantized, real_range
-from edged.decoders.decoder import Context, Decoder, Evidence, Misfit
+from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch
 from edged.decoders.graph import UNIT_RANGE, activation, is_u_net
 from edged.decoders.grid import find_grid
 from edged.decoders.normalization import SIGNED
@@ -22,7 +22,7 @@ class Image(Decoder):
     def __init__(self, evidence: Evidence) -> None:
         self._grid = grid = find_grid(evidence, _NEEDED)
         if grid.channels not in (1, 3):
-            raise Misfit(_NEEDED)
+            raise ShapeMismatch(_NEEDED)
         self._bgr = evidence.needed_picture().channels == "bgr"
         self._range: tuple[float, float] | None = None
         last = activation(evidence.info, grid.tensor)

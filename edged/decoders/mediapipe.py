@@ -5,7 +5,7 @@ import numpy as np
 from edged.core.model import Tensors
 from edged.core.prediction import Prediction
 from edged.decoders.boxes import candidates, corners, logit, real, sigmoid, suppress
-from edged.decoders.decoder import Context, Decoder, Evidence, Misfit
+from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch
 from edged.decoders.labels.order import Classes, has_background
 from edged.decoders.normalization import SIGNED
 
@@ -24,7 +24,7 @@ class MediaPipe(Decoder):
         evidence.needed_picture()
         anchors, outputs = evidence.info.anchors, evidence.info.outputs
         if anchors is None or [each.shape[1:-1] for each in outputs] != [(len(anchors.boxes),)] * 2:
-            raise Misfit(_NEEDED)
+            raise ShapeMismatch(_NEEDED)
         self._anchors = anchors
         # With four classes the shapes are the same, and the metadata's names decide.
         self._boxes, self._scores = sorted(
@@ -32,7 +32,7 @@ class MediaPipe(Decoder):
         )
         count = self._scores.shape[2]
         if self._boxes.shape[2] != 4 or not count:
-            raise Misfit(_NEEDED)
+            raise ShapeMismatch(_NEEDED)
         self.classes = Classes((count,))
         self._first_class = int(count > 1 and has_background(evidence.labels, self.classes))
         self.reason = f"its metadata lists {len(anchors.boxes)} anchors for its boxes and scores"

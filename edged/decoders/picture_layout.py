@@ -12,7 +12,7 @@ _LAYOUTS: dict[int, tuple[Layout, ...]] = {4: ("NHWC", "NCHW"), 3: ("HWC", "NHW"
 
 
 def find_picture_input(
-    info: ModelInfo, bgr: bool, dynamic_size: tuple[int, int] | None = None
+    info: ModelInfo, bgr: bool, dynamic_size: tuple[int, int] | None
 ) -> PictureInput | None:
     """Finds how a model takes a picture, if it does. One that takes any size is given `dynamic_size`."""
     if len(info.inputs) != 1 or not info.inputs[0].dtype.startswith(NUMBER_TYPES):

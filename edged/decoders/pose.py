@@ -1,6 +1,7 @@
 """MoveNet, for one person or several."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from edged.core.geometry import Box
 from edged.core.model import Tensor, Tensors
 from edged.core.prediction import Detection, Prediction
 from edged.core.quantization import dequantize
-from edged.decoders.decoder import MAX_DETECTIONS, Context, Decoder, Evidence, Misfit, check_scores
+from edged.decoders.decoder import MAX_DETECTIONS, Context, Decoder, Evidence, ShapeMismatch, check_scores
 from edged.decoders.normalization import PIXELS
 
 KEYPOINTS = (
@@ -39,7 +40,7 @@ class Pose(Decoder):
         shape = self._output.shape
         self._several = shape[1:] == (6, 56)
         if not self._several and shape[1:] not in ((1, 17, 3), (17, 3)):
-            raise Misfit(_NEEDED)
+            raise ShapeMismatch(_NEEDED)
         self.reason = f"its output {list(shape)} is MoveNet's: y, x and a score for 17 keypoints"
         if len(shape) == 3 and not self._several:
             self.doubt = "17 triples may as well be x, y and z"
@@ -68,12 +69,10 @@ def placed(found: Iterable[Detection], context: Context) -> tuple[Detection, ...
     place = context.placement
     kept = sorted((each for each in found if each.score >= context.threshold), key=lambda each: -each.score)
     return tuple(
-        Detection(
-            each.label,
-            each.class_id,
-            each.score,
-            place.box(each.box),
-            each.keypoints
+        replace(
+            each,
+            box=place.box(each.box),
+            keypoints=each.keypoints
             and {name: (*place.point(x, y), sure) for name, (x, y, sure) in each.keypoints.items()},
             outline=each.outline and tuple(place.point(x, y) for x, y in each.outline),
         )

@@ -11,7 +11,7 @@ from edged.core.prediction import Task
 from edged.decoders.blazeface import BlazeFace
 from edged.decoders.classify import Classifier
 from edged.decoders.custom import Custom
-from edged.decoders.decoder import Decoder, Evidence, Misfit
+from edged.decoders.decoder import Decoder, Evidence, ShapeMismatch
 from edged.decoders.fomo import Fomo
 from edged.decoders.image import Image
 from edged.decoders.labels.files import MAX_LABELS, LabelList
@@ -37,6 +37,8 @@ from edged.decoders.yolo_obb import YoloObb
 from edged.decoders.yolo_pose import YoloPose
 from edged.decoders.yolo_segment import YoloSegment
 from edged.decoders.yolox import Yolox
+
+_USUAL = "usual for this decoder"
 
 # The first with no doubt wins, so the more particular come first.
 _FAMILIES: dict[str, Callable[[Evidence], Decoder]] = {
@@ -85,8 +87,12 @@ def recognise(info: ModelInfo, config: ModelConfig) -> Recipe:
     evidence = Evidence(info, picture, own or _labels_beside(info, notes), export)
     decoder = _recognised(evidence, notes) if config.decoder == "auto" else _forced(evidence, config, notes)
     if picture:
-        picture = _with_channels(_with_fit(picture, config, decoder, notes), config, decoder, notes)
-        picture = replace(picture, normalization=_scaling(evidence, config, decoder, notes))
+        fit = decoder.fit if config.fit == "auto" else config.fit
+        notes.reasons.append(f"fit {fit}: {_USUAL if config.fit == 'auto' else 'set by `fit`'}")
+        if config.channels == "auto" and picture.channels != "gray" and decoder.bgr:
+            notes.reasons.append(f"channels bgr: {_USUAL}")
+            picture = replace(picture, channels="bgr")
+        picture = replace(picture, fit=fit, normalization=_scaling(evidence, config, decoder, notes))
     if decoder.flaw:
         notes.reasons.append(f"it cannot be used: {decoder.flaw}")
     labels = _names(evidence.labels, decoder, notes, may_be_anothers=own is None)
@@ -107,7 +113,7 @@ def _recognised(evidence: Evidence, notes: _Notes) -> Decoder:
     for family in _FAMILIES.values():
         try:
             decoder = family(evidence)
-        except Misfit:
+        except ShapeMismatch:
             continue
         if decoder.unlikely:
             continue
@@ -133,7 +139,7 @@ def _forced(evidence: Evidence, config: ModelConfig, notes: _Notes) -> Decoder:
         )
     try:
         return _FAMILIES.get(config.decoder, Raw)(evidence)
-    except Misfit as needed:
+    except ShapeMismatch as needed:
         info = evidence.info
         takes, gives = (
             ", ".join(str(list(each.shape)) for each in side) for side in (info.inputs, info.outputs)
@@ -142,23 +148,6 @@ def _forced(evidence: Evidence, config: ModelConfig, notes: _Notes) -> Decoder:
             f"decoder {config.decoder} needs {needed}, but {info.path.name} takes {takes} and gives {gives}",
             fix="leave `decoder` out, or use raw or a class of your own",
         ) from None
-
-
-def _with_fit(picture: PictureInput, config: ModelConfig, decoder: Decoder, notes: _Notes) -> PictureInput:
-    fit = decoder.fit if config.fit == "auto" else config.fit
-    notes.reasons.append(
-        f"fit {fit}: " + ("usual for this decoder" if config.fit == "auto" else "set by `fit`")
-    )
-    return replace(picture, fit=fit)
-
-
-def _with_channels(
-    picture: PictureInput, config: ModelConfig, decoder: Decoder, notes: _Notes
-) -> PictureInput:
-    if config.channels != "auto" or picture.channels == "gray" or not decoder.bgr:
-        return picture
-    notes.reasons.append("channels bgr: usual for this decoder")
-    return replace(picture, channels="bgr")
 
 
 def _scaling(evidence: Evidence, config: ModelConfig, decoder: Decoder, notes: _Notes) -> Scaling:

@@ -7,7 +7,7 @@ import numpy as np
 from edged.core.model import ModelInfo, Tensors
 from edged.core.prediction import Prediction
 from edged.decoders.boxes import corners, lost_scores, real
-from edged.decoders.decoder import Context, Decoder, Evidence, Misfit, as_fractions
+from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch, as_fractions
 from edged.decoders.labels.order import Classes
 
 _NEEDED = "one output of [1, N, 6] or [1, N, 4 + classes]"
@@ -24,7 +24,7 @@ class RtDetr(Decoder):
         self._output = output = evidence.only_output(_NEEDED)
         self._size = evidence.needed_picture().size
         if len(output.shape) != 3 or output.shape[2] < 5:
-            raise Misfit(_NEEDED)
+            raise ShapeMismatch(_NEEDED)
         self._features = output.shape[2]
         counts = () if self._features == 6 else (self._features - 4,)
         self.classes = Classes(counts, background=False, coco_count=80)

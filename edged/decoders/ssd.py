@@ -7,7 +7,7 @@ import numpy as np
 from edged.core.model import DETECTION_OP, ModelInfo, Tensor, TensorInfo, Tensors
 from edged.core.prediction import Prediction
 from edged.core.quantization import dequantize
-from edged.decoders.decoder import Context, Decoder, Evidence, Misfit, as_fractions
+from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch, as_fractions
 from edged.decoders.graph import activation, input_shapes, origin
 from edged.decoders.labels.order import Classes
 from edged.decoders.normalization import SIGNED
@@ -32,7 +32,7 @@ class Ssd(Decoder):
 
     def __init__(self, evidence: Evidence) -> None:
         if len(evidence.info.outputs) < 4:
-            raise Misfit(_NEEDED)
+            raise ShapeMismatch(_NEEDED)
         self._size = evidence.needed_picture().size
         self._by_operator = self._follow_operator(evidence)
         if not (self._by_operator or self._follow_names(evidence.info)):
@@ -73,7 +73,7 @@ class Ssd(Decoder):
         lists = [tensor for tensor in outputs if boxes and tensor.shape == boxes[0].shape[:2]]
         counts = [tensor for tensor in outputs if len(tensor.shape) < 3 and tensor not in lists]
         if (len(outputs), len(boxes), len(lists), len(counts)) != (4, 1, 2, 1) or prod(counts[0].shape) != 1:
-            raise Misfit(_NEEDED)
+            raise ShapeMismatch(_NEEDED)
         # Where the values leave it open: TensorFlow 1 lists boxes first, and 2 lists scores first.
         self._outputs = [*boxes, *(lists if outputs[0] in boxes else reversed(lists)), *counts]
         self.reason = "its outputs are shaped as boxes, classes, scores and a count"

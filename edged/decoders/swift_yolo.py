@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from edged.core.model import ModelInfo, Tensor, Tensors
-from edged.decoders.decoder import Evidence, Misfit
+from edged.decoders.decoder import Evidence, ShapeMismatch
 from edged.decoders.graph import tensor_at
 from edged.decoders.yolo import Rows, Yolo
 
@@ -20,7 +20,7 @@ class SwiftYolo(Yolo):
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         if self._head.kind != "YOLOv5":
-            raise Misfit("one output of [1, N, 5 + classes]")
+            raise ShapeMismatch("one output of [1, N, 5 + classes]")
         self.reason += ", in percent"
         self.unlikely = not _makes_percent(evidence.info)
         self.flaw = None  # Percentages survive a quantization that is made for pixels.

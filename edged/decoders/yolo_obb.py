@@ -9,8 +9,7 @@ from edged.core.model import Tensor, Tensors
 from edged.core.prediction import Prediction
 from edged.decoders.boxes import SAME_OBJECT_IOU
 from edged.decoders.decoder import Context, Evidence, as_fractions, check_scores
-from edged.decoders.yolo import YoloBase
-from edged.decoders.yolo_head import joined_parts
+from edged.decoders.yolo import YoloBase, joined_parts
 
 _NEEDED = "one output of [1, 4 + classes + 1, N] or [1, N, 7]"
 _STOCK_CLASSES = 15  # Of the DOTA data set.

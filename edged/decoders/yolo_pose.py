@@ -6,12 +6,11 @@ import numpy as np
 
 from edged.core.model import TensorInfo, Tensors
 from edged.core.prediction import Keypoint, Prediction
-from edged.decoders.decoder import Context, Evidence, Misfit, as_fractions
+from edged.decoders.decoder import Context, Evidence, ShapeMismatch, as_fractions
 from edged.decoders.graph import joined_widths
 from edged.decoders.labels.order import Classes
 from edged.decoders.pose import KEYPOINTS
-from edged.decoders.yolo import YoloBase
-from edged.decoders.yolo_head import joined_parts
+from edged.decoders.yolo import YoloBase, joined_parts
 
 MAX_KEYPOINTS = 1000
 
@@ -30,7 +29,7 @@ class YoloPose(YoloBase):
         known = _shape_in_metadata(evidence) or _shape_in_graph(evidence, output)
         self._shape = count, numbers = known or _usual_shape(output)
         if not 0 < count <= MAX_KEYPOINTS:
-            raise Misfit(_NEEDED)
+            raise ShapeMismatch(_NEEDED)
         super().__init__(evidence, output, count * numbers)
         self.reason += f", with {count} keypoints"
         self._names = _keypoint_names(evidence, count)
@@ -87,7 +86,7 @@ def _usual_shape(output: TensorInfo) -> tuple[int, int]:
         for width in (min(rows, columns) - 5, columns - 6, rows - 5):
             if width > 0 and width % 3 == 0:
                 return width // 3, 3
-    raise Misfit(_NEEDED)
+    raise ShapeMismatch(_NEEDED)
 
 
 def _keypoint_names(evidence: Evidence, count: int) -> dict[str, tuple[str, ...]]:

@@ -9,7 +9,7 @@ import numpy as np
 from edged.core.model import Tensor, Tensors
 from edged.core.prediction import Prediction
 from edged.decoders.boxes import real
-from edged.decoders.decoder import Context, Evidence, Misfit
+from edged.decoders.decoder import Context, Evidence, ShapeMismatch
 from edged.decoders.picture_layout import NUMBER_TYPES
 from edged.decoders.yolo import YoloBase
 
@@ -30,7 +30,7 @@ class YoloSegment(YoloBase):
         outputs = sorted(evidence.info.outputs, key=lambda tensor: len(tensor.shape))
         ranks = [len(each.shape) for each in outputs if each.dtype.startswith(NUMBER_TYPES)]
         if len(outputs) != 2 or ranks != [3, 4]:
-            raise Misfit(_NEEDED)
+            raise ShapeMismatch(_NEEDED)
         output, self._prototypes = outputs
         picture = evidence.needed_picture()
         _, first, middle, last = self._prototypes.shape

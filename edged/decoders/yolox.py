@@ -8,7 +8,7 @@ from edged.core.model import ModelInfo, Tensor, Tensors
 from edged.core.prediction import Prediction
 from edged.core.quantization import is_quantized, real_range
 from edged.decoders.boxes import candidates, corners, lost_scores, real, suppress
-from edged.decoders.decoder import Context, Decoder, Evidence, Misfit, as_fractions
+from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch, as_fractions
 from edged.decoders.graph import joined_widths
 from edged.decoders.labels.order import Classes
 from edged.decoders.normalization import PIXELS
@@ -33,11 +33,11 @@ class Yolox(Decoder):
         grids = (_cells(self._size, strides) for strides in _STRIDES)
         cells = next((each for each in grids if len(each) in output.shape[1:]), None)
         if len(output.shape) != 3 or cells is None:
-            raise Misfit(_NEEDED)
+            raise ShapeMismatch(_NEEDED)
         self._features_first = output.shape[1] != len(cells)
         count = output.shape[1 if self._features_first else 2] - 5
         if count < 1:
-            raise Misfit(_NEEDED)
+            raise ShapeMismatch(_NEEDED)
         self.classes = Classes((count,), background=False, coco_count=80)
         self.reason = f"it gives a box, objectness and {count} class scores for each cell, as YOLOX does"
 

@@ -1,6 +1,7 @@
-"""A picture with what was found in it, for people to look at."""
+"""A picture with what was found in it, for people to look at, and its JPEG."""
 
 import colorsys
+import math
 import zlib
 from collections.abc import Mapping, Sequence
 
@@ -14,7 +15,7 @@ from edged.core.geometry import Box, Point
 from edged.core.payloads import Json
 from edged.core.prediction import Keypoint, Prediction, Segment
 from edged.imaging.canvas import BLACK, WHITE, Canvas, Colour
-from edged.imaging.fit import to_rgb
+from edged.imaging.fit import resize, to_rgb
 
 MIN_SIDE = 320  # A smaller picture is enlarged, to give its labels room.
 MIN_KEYPOINT_SCORE = 0.2
@@ -31,6 +32,9 @@ _BONES = (
     *((f"left_{joint}", f"right_{joint}") for joint in ("shoulder", "hip")),
     *(("nose", f"{side}_eye") for side in ("left", "right")),
 )
+
+LOW_JPEG_QUALITY = 55
+MIN_JPEG_SIDE = 160  # Of the longer side. A smaller picture would show nothing.
 
 
 def draw(
@@ -197,3 +201,17 @@ def _name_areas(canvas: Canvas, camera: CameraConfig, state: Json) -> None:
 
 def _top_left(points: Sequence[Point]) -> Point:
     return min(points, key=sum)
+
+
+def encode_within(rgb: Pixels, max_bytes: int) -> bytes:
+    """Encodes a JPEG, with less quality and then fewer pixels until it fits or is as small as is useful."""
+    jpeg = encode_jpeg(rgb)
+    if len(jpeg) > max_bytes:
+        jpeg = encode_jpeg(rgb, LOW_JPEG_QUALITY)
+    height, width = rgb.shape[:2]
+    scale, least = 1.0, MIN_JPEG_SIDE / max(width, height)
+    while len(jpeg) > max_bytes and scale > least:
+        scale = max(least, scale * 0.95 * math.sqrt(max(0, max_bytes) / len(jpeg)))
+        size = max(1, round(width * scale)), max(1, round(height * scale))
+        jpeg = encode_jpeg(resize(rgb, size), LOW_JPEG_QUALITY)
+    return jpeg

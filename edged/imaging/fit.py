@@ -1,17 +1,17 @@
 """Fitting a picture to a size. Planes are cropped and resized first; all else happens at the small size."""
 
 from collections.abc import Sequence
+from functools import cache
 from math import ceil
 from typing import cast
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from edged.core.frame import Picture, Pixels
 from edged.core.geometry import WHOLE, Box, Polygon
-from edged.core.picture_input import Fit
-from edged.core.placement import Placement
-from edged.imaging.colour import yuv_to_rgb
+from edged.core.picture_input import Fit, Placement
 
 Size = tuple[int, int]  # width, height
 Window = tuple[int, int, int, int]  # x0, y0, x1, y1 in whole pixels
@@ -73,7 +73,7 @@ def _render(picture: Picture, window: Window, size: Size) -> Pixels:
     if picture.rotate:
         planes = [cast(Pixels, cv2.rotate(plane, _ROTATIONS[picture.rotate])) for plane in planes]
     if picture.is_yuv:
-        return yuv_to_rgb(planes, picture.full_range, picture.bt709)
+        return cast(Pixels, cv2.transform(cv2.merge(planes), _yuv_to_rgb(picture.full_range, picture.bt709)))
     return planes[0].copy() if np.may_share_memory(planes[0], picture.planes[0]) else planes[0]
 
 
@@ -116,3 +116,21 @@ def _size(window: Window) -> Size:
 
 def _fractions(window: Window, size: Size) -> Box:
     return window[0] / size[0], window[1] / size[1], window[2] / size[0], window[3] / size[1]
+
+
+@cache
+def _yuv_to_rgb(full_range: bool, bt709: bool) -> NDArray[np.float32]:
+    """The matrix for a range and a standard. OpenCV's own conversions know only limited-range BT.601."""
+    red, blue = (0.2126, 0.0722) if bt709 else (0.299, 0.114)  # Their shares of luma.
+    green = 1 - red - blue
+    weights = np.array(
+        [
+            [1, 0, 2 * (1 - red)],
+            [1, -2 * blue * (1 - blue) / green, -2 * red * (1 - red) / green],
+            [1, 2 * (1 - blue), 0],
+        ]
+    )
+    if not full_range:
+        weights *= [255 / 219, 255 / 224, 255 / 224]
+    offsets = -weights @ [0 if full_range else 16, 128, 128]
+    return np.column_stack([weights, offsets]).astype(np.float32)

@@ -9,7 +9,7 @@ from edged.config.model import ModelConfig
 from edged.core.errors import ModelError
 from edged.core.frame import Pixels
 from edged.core.model import ModelInfo, Tensors
-from edged.core.placement import Placement
+from edged.core.picture_input import Placement
 from edged.core.prediction import Prediction
 from edged.decoders.custom import Custom
 from edged.decoders.decoder import Context, OutOfRange

@@ -14,7 +14,7 @@ from edged.core.frame import Picture
 from edged.core.geometry import WHOLE, Box, Polygon
 from edged.core.model import Tensors
 from edged.core.payloads import Json
-from edged.core.placement import Placement
+from edged.core.picture_input import Placement
 from edged.core.prediction import Prediction
 from edged.decoders.decoder import Context
 from edged.decoders.labels.sources import labels_beside

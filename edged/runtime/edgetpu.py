@@ -6,22 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from edged.core.errors import ModelUnavailable
-
 LIBRARY = "libedgetpu.so.1"
 
 _USB_IDS = {("1a6e", "089a"), ("18d1", "9302")}  # Before and after its firmware is uploaded.
 _PCI_ID = ("0x1ac1", "0x089a")
-
-Cause = Literal["no_library", "no_device", "no_driver", "no_permission", "in_use", "mismatch", "fault"]
-
-
-class EdgeTpuUnavailable(ModelUnavailable):
-    """An Edge TPU cannot be used at present, for this `cause`."""
-
-    def __init__(self, message: str, cause: Cause = "fault", *, fix: str | None = None) -> None:
-        super().__init__(message, fix=fix)
-        self.cause = cause
 
 
 @dataclass(frozen=True)
@@ -60,20 +48,17 @@ def is_forbidden(device: str) -> bool:
     return bool(named) and not any(each.permitted for each in named)
 
 
-def diagnose(device: str) -> tuple[Cause, str]:
+def diagnose(device: str) -> str:
     """Why the library, itself loaded, did not open this device, and what to do."""
     named = _named(device)
     if not named:
         return _absence(device, find_devices())
     usable = [each for each in named if each.permitted]
     if not usable:
-        return "no_permission", _denial(named[0])
+        return _denial(named[0])
     if holder := _holder(usable[0].node):
-        return (
-            "in_use",
-            f"the Edge TPU is in use by {holder}; it serves one process at a time, so stop that one",
-        )
-    return "in_use", (
+        return f"the Edge TPU is in use by {holder}; it serves one process at a time, so stop that one"
+    return (
         "the Edge TPU is present but does not open, so it is probably in use by another program, such as the "
         "edged service; stop that one, or else replug it, on a powered hub"
     )
@@ -86,20 +71,20 @@ def _named(device: str) -> list[Device]:
     return on_bus if index is None else on_bus[index : index + 1]
 
 
-def _absence(device: str, present: list[Device]) -> tuple[Cause, str]:
+def _absence(device: str, present: list[Device]) -> str:
     cards = sum(
         _attributes(entry, "vendor", "device") == _PCI_ID for entry in _root().glob("sys/bus/pci/devices/*")
     )
     if not device.startswith("usb") and cards > sum(each.bus == "pci" for each in present):
-        return "no_driver", "the PCIe Edge TPU has no driver; install gasket-dkms for this kernel and reboot"
+        return "the PCIe Edge TPU has no driver; install gasket-dkms for this kernel and reboot"
     if present:
         names = [
             f"edgetpu:{bus}:{index}"
             for bus in ("pci", "usb")
             for index in range(sum(each.bus == bus for each in present))
         ]
-        return "no_device", f"no Edge TPU is found at {device}; set `delegate` to {' or '.join(names)}"
-    return "no_device", "no Edge TPU is found; plug one in, or check its cable and power"
+        return f"no Edge TPU is found at {device}; set `delegate` to {' or '.join(names)}"
+    return "no Edge TPU is found; plug one in, or check its cable and power"
 
 
 def _denial(device: Device) -> str:

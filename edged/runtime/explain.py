@@ -36,9 +36,8 @@ def explain(
     if isinstance(failure, Refused) and (lack := _lack(str(failure), info, runtime)):
         return lack
     if plan.on_edgetpu:
-        cause, advice = _edgetpu_cause(failure, stage, plan, runtime)
-        message = f"{name} is compiled for the Edge TPU, and {advice}"
-        return edgetpu.EdgeTpuUnavailable(message, cause, fix="See docs/coral.md.")
+        cause = _edgetpu_cause(failure, stage, plan, runtime)
+        return ModelUnavailable(f"{name} is compiled for the Edge TPU, and {cause}", fix="See docs/coral.md.")
     if stage == "delegate":
         return _no_delegate(failure, name, plan)
     if stage == "run":
@@ -119,12 +118,10 @@ def _no_delegate(failure: WorkerFailure, name: str, plan: Plan) -> ModelError:
     )
 
 
-def _edgetpu_cause(
-    failure: WorkerFailure, stage: Stage, plan: Plan, runtime: str | None
-) -> tuple[edgetpu.Cause, str]:
+def _edgetpu_cause(failure: WorkerFailure, stage: Stage, plan: Plan, runtime: str | None) -> str:
     segfault = isinstance(failure, Died) and failure.status == -signal.SIGSEGV and stage != "run"
     if segfault or _MISMATCH_SIGNS.search(str(failure)):
-        return "mismatch", (
+        return (
             f"{plan.library} does not match {runtime}: {reason(failure)}. "
             "Run `sudo scripts/install --coral`, which names the runtime for this system, "
             "and use a libedgetpu built for that runtime"
@@ -133,9 +130,6 @@ def _edgetpu_cause(
         if failure.kind == "ValueError":
             return edgetpu.diagnose(plan.edgetpu_device or "")
         if str(failure).startswith(f"{plan.library}: cannot open shared object file: No such"):
-            return "no_library", f"{plan.library} is not installed; install the package libedgetpu1-std"
-        return "no_library", f"{plan.library} cannot be loaded: {reason(failure)}; install it again"
-    return (
-        "fault",
-        f"the Edge TPU failed: {reason(failure)}. If this repeats, check its cable, power and heat",
-    )
+            return f"{plan.library} is not installed; install the package libedgetpu1-std"
+        return f"{plan.library} cannot be loaded: {reason(failure)}; install it again"
+    return f"the Edge TPU failed: {reason(failure)}. If this repeats, check its cable, power and heat"

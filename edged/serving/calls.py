@@ -16,9 +16,8 @@ from edged.imaging.draw import draw, encode_jpeg
 from edged.imaging.pictures import LEAST_DECODED_SIDE, Size, decode_picture, decoding_cost
 from edged.model.batching import joined
 from edged.model.model import Model, Prepared
-from edged.serving.answer import write_answer
 from edged.serving.budget import Ticket
-from edged.serving.request import PredictRequest, check_count, parse_request, parsing_cost
+from edged.serving.predict_json import PredictRequest, check_count, parse_request, parsing_cost, write_answer
 
 # A camera gets its turn between invokes, so a caller's batch is cut into short ones.
 MAX_INVOKE_BYTES = 256 * 1024

@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from edged.sources.clock import CameraClock
 from edged.sources.nal import is_intra
 from edged.sources.stream import Packet, Stream
-from edged.sources.timeline import Timeline
+from edged.sources.timeline import CameraClock, Timeline
 
 MAX_LAG_S = 3.0  # More than a backlog may hold up the stream.
 MAX_BURST = 5  # Packets. The last of them waits for the decoding of the others.
@@ -29,9 +28,7 @@ class Arrival:
     waited_s: float = 0.0  # How long the reader was idle before it came.
 
 
-def place(
-    stream: Stream, timeline: Timeline, live: bool, clock: CameraClock | None = None
-) -> Iterator[Arrival]:
+def place(stream: Stream, timeline: Timeline, live: bool, clock: CameraClock | None) -> Iterator[Arrival]:
     """Gives each packet its position on the timeline. `clock` corrects the camera's timestamps first."""
     asked = time.monotonic()
     for packet in stream.packets:

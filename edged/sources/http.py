@@ -18,12 +18,9 @@ import av
 from edged.core.errors import SourceError
 from edged.sources import multipart
 from edged.sources.containers import LIVE_OPTIONS, live_stream
-from edged.sources.jpegs import JpegSplitter
 from edged.sources.login import Login
-from edged.sources.network import open_network
-from edged.sources.rtsp import unverified_tls
+from edged.sources.network import open_network, unverified_tls
 from edged.sources.stream import (
-    TIMEOUT_S,
     LoginRefused,
     NoFrames,
     NoSuchStream,
@@ -41,11 +38,11 @@ _Frame = TypeVar("_Frame")
 
 @contextmanager
 def open_http(
-    address: str, username: str | None, password: str, rest: Callable[[], None], timeout_s: float = TIMEOUT_S
+    address: str, username: str | None, password: str, pause: Callable[[], None], timeout_s: float
 ) -> Iterator[Stream]:
-    """Connects, and finds out what the address serves. `rest` waits between two fetches of a snapshot."""
+    """Connects, and finds out what the address serves. `pause` waits between two fetches of a snapshot."""
     url = _as_typed(address)
-    fetch = partial(camera_opener(address, username, password).open, url, timeout=timeout_s)
+    fetch = partial(_opener(address, username, password).open, url, timeout=timeout_s)
     with explained(timeout_s), fetch() as response:
         kind = response.headers.get_content_type()
         if kind.startswith("multipart/"):
@@ -54,7 +51,7 @@ def open_http(
             return
         start = response.peek(8)
         if kind == "image/jpeg" or start.startswith(b"\xff\xd8"):
-            yield _stream(_polled(response, fetch, rest, timeout_s))
+            yield _stream(_polled(response, fetch, pause, timeout_s))
             return
     is_hls = start.startswith(b"#EXTM3U") or "mpegurl" in kind
     if kind == "text/html" and not is_hls:
@@ -109,12 +106,12 @@ def _chunks(response: HTTPResponse) -> Iterator[bytes]:
 
 
 def _jpegs(chunks: Iterable[bytes], timeout_s: float) -> Iterator[bytes]:
-    splitter, deadline = JpegSplitter(), _FrameDeadline(timeout_s)
+    splitter, deadline = multipart.JpegSplitter(), _FrameDeadline(timeout_s)
     return deadline.renewed_by(jpeg for chunk in deadline.checked(chunks) for jpeg in splitter.feed(chunk))
 
 
 def _polled(
-    first: HTTPResponse, fetch: Callable[[], HTTPResponse], rest: Callable[[], None], timeout_s: float
+    first: HTTPResponse, fetch: Callable[[], HTTPResponse], pause: Callable[[], None], timeout_s: float
 ) -> Iterator[bytes]:
     response = first
     while True:
@@ -125,7 +122,7 @@ def _polled(
                 "the camera's answer is not a whole JPEG", fix="check the address and the network"
             )
         yield jpeg
-        rest()
+        pause()
         response = fetch()
 
 
@@ -133,7 +130,7 @@ def _stream(jpegs: Iterator[bytes]) -> Stream:
     return Stream("mjpeg", map(packet_of, jpegs), lambda: blank_decoder("mjpeg"), stamps="none")
 
 
-def camera_opener(address: str, username: str | None, password: str) -> urllib.request.OpenerDirector:
+def _opener(address: str, username: str | None, password: str) -> urllib.request.OpenerDirector:
     """An HTTP client that goes straight to the camera, and answers its challenge for a login."""
     handlers: list[urllib.request.BaseHandler] = [urllib.request.ProxyHandler({})]
     if username:

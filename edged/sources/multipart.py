@@ -1,4 +1,4 @@
-"""Video other than JPEG in a multipart answer, as some cameras send H.264."""
+"""Splits a camera's endless HTTP answer into JPEGs or, as some cameras send H.264, into its video parts."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,11 +6,58 @@ from itertools import chain
 
 from edged.core.errors import SourceError
 
+MAX_JPEG_BYTES = 16 * 1024 * 1024
+
+_START, _END = b"\xff\xd8", b"\xff\xd9"
+# Or a segment and its length. Skipping segments skips thumbnails, which have a start and an end too.
+_MARKER = re.compile(rb"\xff(?:[\xd8\xd9]|[\xc0-\xcf\xda-\xfe](..))", re.DOTALL)
+_LONGEST_MARKER = 4
+
 MAX_HEADER_BYTES = 4096
 
 _BLANK_LINE = re.compile(rb"\r?\n\r?\n")
 _VIDEO = re.compile(rb"(?i)content-type: *(audio/|video/(?!.*jpe?g))|\n\r?\n\0\0\0?\x01")
 _NOT_VIDEO = re.compile(rb"(?i)content-type: *(audio/|text/|application/(json|xml))")
+
+
+class JpegSplitter:
+    """Cuts a stream of bytes into JPEGs.
+
+    It goes by the JPEGs' own markers, since cameras get multipart boundaries and lengths wrong in many ways.
+    """
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+        self._searched = 0  # 0 between pictures. Otherwise the buffer starts with one.
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """Takes the next chunk, and gives the pictures that end in it."""
+        self._buffer += chunk
+        jpegs = []
+        while self._find_start() and (end := self._find_end()):
+            jpegs.append(bytes(self._buffer[:end]))
+            del self._buffer[:end]
+            self._searched = 0
+        if len(self._buffer) > MAX_JPEG_BYTES:
+            raise SourceError(
+                f"a picture is over the limit of {MAX_JPEG_BYTES >> 20} MiB", fix="use a smaller stream"
+            )
+        return jpegs
+
+    def _find_start(self) -> bool:
+        if not self._searched:
+            start = self._buffer.find(_START)
+            del self._buffer[:start]  # With no start, -1 keeps the last byte, which may be half of one.
+            self._searched = len(_START) if start >= 0 else 0
+        return bool(self._searched)
+
+    def _find_end(self) -> int | None:
+        while marker := _MARKER.search(self._buffer, self._searched):
+            if marker[1] is None:  # Some cameras leave the end out.
+                return marker.end() if marker[0] == _END else marker.start()
+            self._searched = marker.start(1) + max(2, int.from_bytes(marker[1]))
+        self._searched = max(self._searched, len(self._buffer) - _LONGEST_MARKER + 1)
+        return None
 
 
 def read_head(chunks: Iterator[bytes]) -> bytes:

@@ -21,7 +21,8 @@ def is_intra(codec: str, packet: Packet, extradata: bytes | None) -> bool:
     """Whether a packet that is marked as a keyframe holds a whole picture."""
     if codec not in ("h264", "hevc"):
         return True
-    headers = [header for header in _headers(bytes(packet), _length_bytes(codec, extradata or b"")) if header]
+    units = _units(bytes(packet), _length_bytes(codec, extradata or b""))
+    headers = [bytes(unit[:_HEADER_BYTES]) for unit in units if unit]
     if codec == "hevc":
         return any(header[0] >> 1 in _H265_INTRA for header in headers)
     slices = [header for header in headers if header[0] & 0x1F in (_H264_SLICE, _H264_IDR)]
@@ -36,14 +37,15 @@ def _length_bytes(codec: str, extradata: bytes) -> int:
     return (extradata[at] & 3) + 1 if len(extradata) > at and extradata[0] == 1 else 0
 
 
-def _headers(data: bytes, length_bytes: int) -> Iterator[bytes]:
+def _units(data: bytes, length_bytes: int) -> Iterator[memoryview]:
+    """Each unit, from its header on. Where start codes part them, one runs on to the end of the data."""
+    view, at = memoryview(data), 0
     if not length_bytes:
-        yield from (data[code.end() : code.end() + _HEADER_BYTES] for code in _START_CODE.finditer(data))
+        yield from (view[code.end() :] for code in _START_CODE.finditer(data))
         return
-    at = 0
     while (start := at + length_bytes) < len(data):
-        yield data[start : start + _HEADER_BYTES]
         at = start + int.from_bytes(data[at:start])
+        yield view[start:at]
 
 
 def _slice_type(header: bytes) -> int | None:
@@ -60,11 +62,7 @@ def annex_b(codec: str, data: bytes, extradata: bytes | None) -> bytes:
     """A packet with a start code before each unit, however its units were parted."""
     if not (length_bytes := _length_bytes(codec, extradata or b"")):
         return data
-    units, at = [], 0
-    while (start := at + length_bytes) < len(data):
-        at = start + int.from_bytes(data[at:start])
-        units.append(_LONG_START_CODE + data[start:at])
-    return b"".join(units)
+    return b"".join(_LONG_START_CODE + unit for unit in _units(data, length_bytes))
 
 
 def parameter_sets(codec: str, extradata: bytes | None) -> bytes:

@@ -1,19 +1,20 @@
-"""Network video that FFmpeg opens: RTSP, RTMP, plain TCP and HLS."""
+"""Network video that FFmpeg opens (RTSP, RTMP, plain TCP and HLS): how long to wait, and why it failed."""
 
 import errno
 import os
+import re
 import socket
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from urllib.parse import quote, urlsplit
 
 import av
 
 from edged.core.errors import SourceError
 from edged.sources.containers import LIVE_OPTIONS, live_stream
-from edged.sources.rtsp import RtspAnswer, connect, describe
 from edged.sources.stream import (
     TIMEOUT_S,
     LoginRefused,
@@ -22,14 +23,66 @@ from edged.sources.stream import (
     Stream,
     explain_network,
 )
-from edged.sources.timeout import MAX_TIMEOUT_S
 
-# Cameras sign their own certificates, so there is nothing to verify them against.
+MAX_TIMEOUT_S = 35.0
+OUTAGE_S = 30.0  # A silence shorter than this, from a camera that was working, is no sign of slowness.
+_GROWTH = 3
+_REMEMBERED_S = 600.0
+
+# As in `unverified_tls`, no certificate is verified.
 _OPTIONS = LIVE_OPTIONS | {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video", "tls_verify": "0"}
 _OPTIONS["buffer_size"] = str(4 << 20)  # UDP loses what does not fit while a keyframe is decoded.
 _OPTIONS["live_start_index"] = "-2"  # HLS: one segment to play, and one in hand.
 _DIAGNOSIS_S = 1.0
 _TOO_MANY = "it may have as many viewers as it allows, so close another or use its smaller stream"
+
+MAX_ANSWER_BYTES = 16 * 1024
+_PORTS = {"rtsp": 554, "rtsps": 322, "rtmp": 1935, "rtmps": 443, "http": 80, "https": 443}
+
+
+class AnswerTimeout:
+    """A timeout that grows for a slow camera only. A long wait on a dead connection delays the recovery."""
+
+    def __init__(self) -> None:
+        self._next_try_s = self._needed_s = 0.0
+        self._last_needed = self._last_answer = float("-inf")
+
+    @property
+    def seconds(self) -> float:
+        """The time to wait now. It is short again once the camera has long been quick."""
+        is_slow = time.monotonic() - self._last_needed < _REMEMBERED_S
+        return max(self._next_try_s, self._needed_s if is_slow else TIMEOUT_S)
+
+    def grow(self, factor: float = _GROWTH) -> None:
+        """Waits longer for the next answer. The longer time stays only if that answer needs it."""
+        self._next_try_s = min(self.seconds * factor, MAX_TIMEOUT_S)
+
+    def connection_timed_out(self) -> None:
+        """Records that a new connection brought nothing in time. The timeout grows once that has lasted."""
+        if time.monotonic() - self._last_answer > OUTAGE_S:
+            self.grow()
+
+    def snapshot_timed_out(self) -> None:
+        """Records that a snapshot was late after others had come. The timeout grows, and stays long."""
+        self.grow()
+        self._remember()
+
+    def answered(self, waited_s: float) -> None:
+        """Records how long an answer took."""
+        if waited_s > TIMEOUT_S / 2:
+            self._remember()
+        self._next_try_s, self._last_answer = 0.0, time.monotonic()
+
+    def _remember(self) -> None:
+        self._needed_s, self._last_needed = self.seconds, time.monotonic()
+
+
+@dataclass(frozen=True)
+class RtspResponse:
+    """The head of a server's answer."""
+
+    status: int | None = None  # None if it was silent, or spoke something else.
+    digest: str | None = None  # The hash of the last Digest challenge, which is the one that FFmpeg takes.
 
 
 def look_up(address: str) -> None:
@@ -44,7 +97,7 @@ def look_up(address: str) -> None:
 
 @contextmanager
 def open_network(
-    address: str, username: str | None, password: str, timeout_s: float = TIMEOUT_S, segmented: bool = False
+    address: str, username: str | None, password: str, timeout_s: float, segmented: bool = False
 ) -> Iterator[Stream]:
     """Connects, waiting `timeout_s` for the answer. A `segmented` stream is silent between its segments."""
     login = f"{quote(username, safe='')}:{quote(password, safe='')}@" if username else ""
@@ -65,7 +118,7 @@ def open_network(
 def _explain_silence(address: str, timeout_s: float) -> SourceError:
     """The error for a timeout: a camera that takes a connection is slow, and any other is away."""
     try:
-        connect(address, _DIAGNOSIS_S).close()
+        _connect(address, _DIAGNOSIS_S).close()
     except OSError as error:
         return explain_network(error)
     return SlowAnswer(timeout_s)
@@ -98,8 +151,50 @@ def _explain_refusal(status: int | None, usual: int) -> SourceError:
     return NoSuchStream(f"the camera answered RTSP {status}; check the path, and the camera's own log")
 
 
-def _ask(address: str) -> RtspAnswer:
+def _ask(address: str) -> RtspResponse:
     if address.startswith("rtsp"):
         with suppress(OSError):
             return describe(address, TIMEOUT_S)
-    return RtspAnswer()
+    return RtspResponse()
+
+
+def _connect(address: str, timeout_s: float) -> socket.socket:
+    """Opens a TCP connection to the server of a camera's address."""
+    url = urlsplit(address)
+    return socket.create_connection((url.hostname, url.port or _PORTS[url.scheme]), timeout_s)
+
+
+def describe(address: str, timeout_s: float) -> RtspResponse:
+    """Asks what FFmpeg's errors leave out, with no login, which could lock an account. Raises OSError."""
+    head = b""
+    with _connect(address, timeout_s) as connection, suppress(OSError):
+        secured = unverified_tls().wrap_socket(connection) if address.startswith("rtsps") else connection
+        with secured:
+            secured.sendall(
+                f"DESCRIBE {address} RTSP/1.0\r\nCSeq: 1\r\nAccept: application/sdp\r\n\r\n".encode()
+            )
+            deadline = time.monotonic() + timeout_s
+            while b"\r\n\r\n" not in head and time.monotonic() < deadline:
+                if not (chunk := secured.recv(MAX_ANSWER_BYTES - len(head))):
+                    break
+                head += chunk
+    return parse_response(head)
+
+
+def parse_response(head: bytes) -> RtspResponse:
+    """Reads the status and the Digest hash from any bytes."""
+    text = head.decode("latin-1")
+    if not (status := re.match(r"RTSP/\d\.\d +(\d{3})\b", text, re.A)):
+        return RtspResponse()
+    challenges = re.findall(r"^WWW-Authenticate: *Digest\b(.*)", text, re.I | re.M)
+    if not challenges:
+        return RtspResponse(int(status[1]))
+    named = re.search(r'\balgorithm="?([\w-]{1,20})', challenges[-1], re.I | re.A)
+    return RtspResponse(int(status[1]), named[1].upper() if named else "MD5")
+
+
+def unverified_tls() -> ssl.SSLContext:
+    """TLS for cameras. They sign their own certificates, so there is nothing to verify them against."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    return tls

@@ -1,27 +1,29 @@
-"""The Raspberry Pi camera, through `rpicam-vid`."""
+"""The Raspberry Pi's ribbon cameras, through `rpicam-vid`: their sensor modes, and their frames."""
 
 import fcntl
 import os
+import re
 import select
+import shutil
 import subprocess
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 import av
 from av.video.codeccontext import VideoCodecContext
 
 from edged.core.errors import SourceError
-from edged.sources.sensors import find_program, list_sensors
 from edged.sources.stream import (
     MIN_SENSOR_FPS,
     TIMEOUT_S,
+    NoFrames,
     Packet,
     Stream,
     blank_decoder,
     check_size,
-    no_frames,
 )
 
 DEFAULT_SIZE = (1280, 720)
@@ -31,13 +33,21 @@ _ROW_ALIGNMENT = 128  # Other widths get padded rows, by an amount that differs 
 _KEPT_LOG_BYTES = 4096
 _PIPE_BYTES = 1024 * 1024
 
+LIST_TIMEOUT_S = 15.0
+
+_SENSOR = re.compile(r"^(\d{1,2}) : (\S{1,40}) \[\d+x\d+", re.M | re.A)
+_SIZE = r"([1-9]\d{0,4})x([1-9]\d{0,4})"
+_FORMAT_OR_MODE = re.compile(
+    rf"'[A-Z]+(\d\d?)\w*'|\b{_SIZE} \[(\d{{1,4}}\.\d+) fps - \(\d{{1,4}}, \d{{1,4}}\)/{_SIZE} crop\]", re.A
+)
+
 
 @contextmanager
 def open_picamera(
     number: str, size: tuple[int, int] | None, fps: float | None, stop: threading.Event
 ) -> Iterator[Stream]:
     """Starts the camera on the sensor's whole view, at about the width of `size`."""
-    program = find_program()
+    program = _find_program()
     if program is None:
         raise SourceError("rpicam-vid is not installed", fix="run: sudo apt install rpicam-apps-lite")
     shape = size or DEFAULT_SIZE
@@ -86,17 +96,17 @@ def _start(command: list[str]) -> subprocess.Popen[bytes]:
 def _packets(process: subprocess.Popen[bytes], frame_bytes: int, stop: threading.Event) -> Iterator[Packet]:
     assert process.stdout and process.stderr
     video, log = process.stdout.fileno(), process.stderr.fileno()
-    open_pipes, said = [video, log], b""
+    open_pipes, log_tail = [video, log], b""
     packet, filled, deadline = av.Packet(frame_bytes), 0, time.monotonic() + 2 * TIMEOUT_S
     while open_pipes:
         if stop.is_set():
             return
         if time.monotonic() > deadline:  # After a sensor timeout, rpicam-vid tries for ever in silence.
-            raise no_frames()
+            raise NoFrames(TIMEOUT_S)
         for pipe in select.select(open_pipes, [], [], 0.2)[0]:
             if pipe == log:
                 count = len(chunk := os.read(log, 65536))
-                said = (said + chunk)[-_KEPT_LOG_BYTES:]
+                log_tail = (log_tail + chunk)[-_KEPT_LOG_BYTES:]
             else:
                 filled += (count := os.readv(video, [memoryview(packet)[filled:]]))
             if not count:
@@ -104,7 +114,7 @@ def _packets(process: subprocess.Popen[bytes], frame_bytes: int, stop: threading
         if filled == frame_bytes:
             yield packet
             packet, filled, deadline = av.Packet(frame_bytes), 0, time.monotonic() + TIMEOUT_S
-    raise _explain_exit(said.decode(errors="replace"))
+    raise _explain_exit(log_tail.decode(errors="replace"))
 
 
 def _explain_exit(log: str) -> SourceError:
@@ -116,3 +126,80 @@ def _explain_exit(log: str) -> SourceError:
         return SourceError("in use by another program")
     errors = [line for line in log.splitlines() if line.startswith("ERROR")]
     return SourceError(f"rpicam-vid ended: {errors[-1] if errors else 'it gave no reason'}")
+
+
+@dataclass(frozen=True)
+class SensorMode:
+    """One way to read a sensor out."""
+
+    size: tuple[int, int]
+    bits: int
+    fps: float  # The most that it reaches.
+    crop: tuple[int, int]  # The part of the sensor that it sees, in the sensor's pixels.
+
+    @property
+    def option(self) -> str:
+        """The value of `--mode` that selects it."""
+        return f"{self.size[0]}:{self.size[1]}:{self.bits}"
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """A camera on a ribbon cable."""
+
+    number: int
+    name: str
+    modes: tuple[SensorMode, ...]
+
+    def whole_view(self, width: int, fps: float) -> SensorMode | None:
+        """The mode that sees the most. Of those, it takes the smallest that is fast and wide enough."""
+        return max(
+            self.modes,
+            key=lambda mode: (
+                mode.crop[0] * mode.crop[1],
+                min(mode.fps, fps),
+                min(mode.size[0], width),
+                -mode.size[0],
+                mode.bits,
+            ),
+            default=None,
+        )
+
+
+def _find_program() -> str | None:
+    """The path of rpicam-vid, under its present name or its former one."""
+    return shutil.which("rpicam-vid") or shutil.which("libcamera-vid")
+
+
+def list_sensors() -> list[Sensor]:
+    """The cameras that are plugged in. There are none if rpicam-vid is missing or fails."""
+    if not (program := _find_program()):
+        return []
+    try:
+        done = subprocess.run(
+            [program, "--list-cameras"], stdin=subprocess.DEVNULL, capture_output=True, timeout=LIST_TIMEOUT_S
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return parse_sensors((done.stdout + done.stderr).decode(errors="replace"))  # Older ones use stderr.
+
+
+def parse_sensors(listing: str) -> list[Sensor]:
+    """Reads the listing. A camera that is in use prints nonsense for its crops, and so gets no modes."""
+    _, *fields = _SENSOR.split(listing)
+    return [
+        Sensor(int(number), name, _modes(text))
+        for number, name, text in zip(fields[::3], fields[1::3], fields[2::3], strict=True)
+    ]
+
+
+def _modes(text: str) -> tuple[SensorMode, ...]:
+    modes, bits = [], 10
+    for depth, width, height, fps, *crop in _FORMAT_OR_MODE.findall(text):
+        if depth:
+            bits = int(depth)
+        elif float(fps):
+            modes.append(
+                SensorMode((int(width), int(height)), bits, float(fps), (int(crop[0]), int(crop[1])))
+            )
+    return tuple(modes)

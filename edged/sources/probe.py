@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from edged.config.camera import CameraConfig
 from edged.core.errors import SourceError
+from edged.sources.network import MAX_TIMEOUT_S
 from edged.sources.reader import Reader
 from edged.sources.stream import SlowAnswer
-from edged.sources.timeout import MAX_TIMEOUT_S
 
 MAX_PROBE_S = 40.0
 

@@ -14,15 +14,13 @@ from edged.core.errors import SourceError
 from edged.core.frame import DecodeMode, Frame
 from edged.core.meters import Rate
 from edged.sources.arrivals import Arrival, evenly, in_bursts, in_real_time, keeping_up, newest_only, place
-from edged.sources.clock import CameraClock
 from edged.sources.containers import open_file
 from edged.sources.decoder import AdaptiveDecoder
-from edged.sources.network import look_up, open_network
+from edged.sources.network import AnswerTimeout, look_up, open_network
 from edged.sources.picamera import open_picamera
 from edged.sources.ring import COPIED_CODECS, PacketRing
 from edged.sources.stream import LoginRefused, NoFrames, SlowAnswer, Stream, undecodable
-from edged.sources.timeline import Pace, Timeline
-from edged.sources.timeout import AnswerTimeout
+from edged.sources.timeline import CameraClock, Pace, Timeline
 from edged.sources.usb import open_device
 
 MAX_UNDECODABLE_S = 30.0  # From a keyframe.

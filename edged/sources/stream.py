@@ -30,10 +30,6 @@ class NoSuchStream(SourceError):
     """The camera answers, and has no video at this path."""
 
 
-class Unreachable(SourceError):
-    """No connection to the camera can be made, or it broke."""
-
-
 class SlowAnswer(SourceError):
     """The camera took the connection, and did not answer in time."""
 
@@ -93,11 +89,6 @@ def blank_decoder(codec: str) -> VideoCodecContext:
     return cast(VideoCodecContext, av.CodecContext.create(codec, "r"))
 
 
-def no_frames() -> SourceError:
-    """The error for a source that has fallen silent."""
-    return NoFrames(TIMEOUT_S)
-
-
 def undecodable() -> SourceError:
     """The error for a source whose packets give no picture."""
     return SourceError(
@@ -118,14 +109,14 @@ def check_size(width: int, height: int) -> None:
 def explain_network(error: OSError) -> SourceError:
     """The error for a connection that failed. Its own text is left out, since that may hold the address."""
     if isinstance(error, ConnectionRefusedError):
-        return Unreachable("connection refused; check the port, and that the camera's stream is switched on")
+        return SourceError("connection refused; check the port, and that the camera's stream is switched on")
     if isinstance(error, TimeoutError):
-        return Unreachable(f"no answer within {TIMEOUT_S:g} s; check the address and the network")
+        return SourceError(f"no answer within {TIMEOUT_S:g} s; check the address and the network")
     if isinstance(error, socket.gaierror):
         if error.errno == socket.EAI_AGAIN:
-            return Unreachable("the DNS server does not answer; check the network, or use the IP address")
-        return Unreachable("this host name is not known; check it, or use the IP address")
+            return SourceError("the DNS server does not answer; check the network, or use the IP address")
+        return SourceError("this host name is not known; check it, or use the IP address")
     if isinstance(error, ssl.SSLError):
-        return Unreachable("the encrypted connection failed; check the scheme and the port")
+        return SourceError("the encrypted connection failed; check the scheme and the port")
     reason = error.strerror or "the connection broke"
-    return Unreachable(f"{reason[0].lower()}{reason[1:]}; check the address and the network")
+    return SourceError(f"{reason[0].lower()}{reason[1:]}; check the address and the network")

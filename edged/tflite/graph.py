@@ -6,16 +6,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from edged.core.model import ModelInfo, Operator, TensorInfo
-from edged.tflite.constants import with_magnitudes
 from edged.tflite.flatbuffer import Damaged, Flatbuffer, Table, TooComplex
-from edged.tflite.metadata import metadata_anchors, with_metadata
+from edged.tflite.metadata import read_metadata
 from edged.tflite.schema import BUILTIN_OPS, BUNDLED_CUSTOM_OPS, TENSOR_TYPES
 
 MAX_RANK = 16
 MAX_INPUTS_OR_OUTPUTS = 1000
 
 T = TypeVar("T")
+
+_FIRST_OPERATORS = 32
+_SAMPLE = 4096  # Values of each constant.
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ def read_graph(buffer: Flatbuffer, path: Path, sha256: str) -> ModelInfo:
         raise Damaged("it has no outputs")
     entry = next((each for each in model.tables(6) if each.text(0) == "TFLITE_METADATA"), None)
     metadata = bytes(_pick(contents, entry.number(1, "I"), "buffer")) if entry else b""
-    inputs, outputs = with_metadata(metadata, inputs, outputs)
+    inputs, outputs, anchors = read_metadata(metadata, inputs, outputs)
 
     custom = {code.name for code in codes if code.custom} - BUNDLED_CUSTOM_OPS
     used = {operator.name for subgraph in operators for operator in subgraph}
@@ -54,11 +58,11 @@ def read_graph(buffer: Flatbuffer, path: Path, sha256: str) -> ModelInfo:
         inputs=inputs,
         outputs=outputs,
         operators=tuple(operators[0]),
-        tensors=with_magnitudes(tensors, tensor_tables, operators[0], contents),
+        tensors=_with_magnitudes(tensors, tensor_tables, operators[0], contents),
         custom_ops=tuple(sorted(custom & used)),
         signature=signature.text(2) if signature else None,
         stateful=any(table.number(5, "B") for table in tensor_tables) or assigns_variables(operators[0]),
-        anchors=metadata_anchors(metadata),
+        anchors=anchors,
         random=any(map(_is_random, used)),
     )
 
@@ -141,3 +145,44 @@ def _named(
             name += f"_{position}"
         named[name] = replace(tensor, name=name)
     return tuple(named.values())
+
+
+def _with_magnitudes(
+    tensors: Sequence[TensorInfo],
+    tables: Sequence[Table],
+    operators: Sequence[Operator],
+    contents: Sequence[memoryview],
+) -> tuple[TensorInfo, ...]:
+    """Gives the tensors, with the magnitude of some constants filled in.
+
+    Those of the first operators show which range of input is expected, and factors the units of the output.
+    """
+    # A float16 model starts by expanding every one of its weights.
+    expanded = {op.outputs[0]: op.inputs[0] for op in operators if _expands(op)}
+    first = [op for op in operators if not _expands(op)][:_FIRST_OPERATORS]
+    factors = [op for op in operators if op.name == "MUL"]
+    measured = list(tensors)
+    for index in {index for op in first + factors for index in op.inputs[:2] if index >= 0}:
+        stored = expanded.get(index, index)
+        if 0 < (buffer := tables[stored].number(2, "I")) < len(contents):
+            magnitude = _magnitude(tensors[stored], tables[stored], contents[buffer])
+            measured[index] = replace(tensors[index], magnitude=magnitude)
+    return tuple(measured)
+
+
+def _expands(operator: Operator) -> bool:
+    return operator.name == "DEQUANTIZE" and len(operator.inputs) == len(operator.outputs) == 1
+
+
+def _magnitude(tensor: TensorInfo, table: Table, content: memoryview) -> float | None:
+    scales = (1.0,)
+    if tensor.dtype in ("int8", "uint8") and (quantization := table.table(4)):
+        scales = quantization.numbers(2, "f")
+    elif tensor.dtype not in ("float32", "float16"):
+        return None
+    count = min(len(content) // np.dtype(tensor.dtype).itemsize, _SAMPLE)
+    if not count or not scales:
+        return None
+    with np.errstate(all="ignore"):
+        values = np.frombuffer(content, tensor.dtype, count).astype(np.float64) - tensor.zero_point
+        return float(np.sqrt(np.square(values).mean() * np.square(scales).mean()))

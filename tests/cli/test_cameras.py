@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from edged.config.source import parse_source
 from edged.core.errors import SourceError
-from edged.sources.discovery import local, multicast, onvif, soap
+from edged.sources.discovery import multicast, onvif, search, soap
 from tests.cli.installation import PASSWORD
 from tests.sources.clips import make
 from tests.support.commands import run
@@ -119,15 +119,15 @@ def test_a_bare_host_is_asked_by_onvif_and_then_for_the_makers_paths(tmp_path):
 
 
 def search_everywhere(folder):
-    local.DEVICES, multicast.LISTEN_S = Path(folder) / "empty", 1.0
+    search.DEVICES, multicast.LISTEN_S = Path(folder) / "empty", 1.0
     assert "no camera was found" in run("cameras").stderr
     assert run("cameras", "--username", "admin").exit_code == 2
 
-    local.DEVICES = Path(folder)
-    (local.DEVICES / "video1").touch()
-    (link := local.DEVICES / "v4l/by-id/usb-Webcam-video-index0").parent.mkdir(parents=True)
+    search.DEVICES = Path(folder)
+    (search.DEVICES / "video1").touch()
+    (link := search.DEVICES / "v4l/by-id/usb-Webcam-video-index0").parent.mkdir(parents=True)
     link.symlink_to("../../video0")
-    os.environ |= FakeRpicam(local.DEVICES / "bin", "imx708").env
+    os.environ |= FakeRpicam(search.DEVICES / "bin", "imx708").env
     with OnvifCamera(PROFILES) as open_camera, OnvifCamera(PROFILES, ("admin", "other")) as locked:
         noise = [b"\xff junk", announcement("http://127.0.0.1:1/", "pub:Computer", ())]
         with Announcer(*noise, open_camera.announcement(), locked.announcement()) as announcer:
@@ -184,7 +184,7 @@ def test_damaged_onvif_answers_give_only_usable_streams():
         def check(back, cut, damage):
             camera.alter = lambda answer: answer[:-back] + damage + answer[len(answer) - back + cut :]
             client = onvif.OnvifCamera(f"http://{camera.address}{onvif.DEVICE_PATH}")
-            client.greet()
+            client.read_clock()
             with suppress(SourceError):
                 assert all(each.source.startswith("rtsp://127.0.0.1") for each in client.streams())
 
@@ -205,5 +205,5 @@ def test_an_answer_that_trickles_in_for_ever_is_ended(monkeypatch):
     monkeypatch.setattr(onvif, "TIMEOUT_S", 0.3)
     with TcpCamera([b"HTTP/1.1 200 OK\r\n\r\n", *[b" "] * 6000], 0.02) as camera:
         started = time.monotonic()
-        assert not onvif.OnvifCamera(f"http://127.0.0.1:{camera.port}/").greet()
+        assert not onvif.OnvifCamera(f"http://127.0.0.1:{camera.port}/").read_clock()
     assert time.monotonic() - started < 60

@@ -9,7 +9,7 @@ import pytest
 
 from edged.cli.watch_fleet import Fleet
 from edged.cli.watch_text import describe
-from edged.outputs.mqtt.listener import Heard
+from edged.outputs.mqtt.client.probe import Received
 from tests.mqtt.device import Device, crossing, make_config, report
 from tests.support.process import Process, edged, free_port
 from tests.support.waiting import wait_for
@@ -120,7 +120,7 @@ def test_in_a_terminal_a_lost_broker_is_said_above_the_fleets_table(tmp_path, br
 
 def test_one_device_is_counted_in_the_singular():
     fleet = Fleet()
-    fleet.hear(Heard("edged/porch/status", "online", True))
+    fleet.hear(Received("edged/porch/status", "online", True))
     assert fleet.summary() == "1 device: 1 online (0 degraded), 0 offline"
 
 
@@ -129,4 +129,4 @@ def test_one_device_is_counted_in_the_singular():
     "payload", ["text", {}, {"detections": 5, "problems": [1], "label": None, "type": 1}]
 )
 def test_a_payload_of_the_wrong_shape_is_shown_as_it_is(kind, payload):
-    assert describe(Heard("", payload, False), f"camera/door/{kind}").endswith(str(payload))
+    assert describe(Received("", payload, False), f"camera/door/{kind}").endswith(str(payload))

@@ -1,7 +1,7 @@
 import numpy as np
 
 from edged.config.model import ModelConfig
-from edged.core.placement import Placement
+from edged.core.picture_input import Placement
 from edged.decoders.decoder import Context
 from edged.decoders.recognition import recognise
 from edged.tflite.model_file import read_model

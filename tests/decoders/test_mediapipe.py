@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from edged.core.errors import ModelError
 from edged.tflite.flatbuffer import Damaged, TooComplex
-from edged.tflite.metadata import metadata_anchors
+from edged.tflite.metadata import read_metadata
 from tests.decoders.recipes import decoded, recipe_of, summary
 from tests.support.models import Graph
 
@@ -70,5 +70,5 @@ def test_damaged_anchors_are_read_or_refused(changes):
     for at, value in changes:
         data[at] = value
     with contextlib.suppress(Damaged, TooComplex):
-        anchors = metadata_anchors(bytes(data))
+        *_, anchors = read_metadata(bytes(data), (), ())
         assert anchors is None or np.isfinite(anchors.boxes).all()

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 from edged.outputs.mqtt.client import link, network, unconfirmed
-from edged.outputs.mqtt.client.bandwidth import Bandwidth
-from edged.outputs.mqtt.client.connect import connect
+from edged.outputs.mqtt.client.connect import Connector
 from edged.outputs.mqtt.client.failures import BrokerError
 from edged.outputs.mqtt.client.refusals import Refusals
+from edged.outputs.mqtt.client.unconfirmed import Bandwidth
 from edged.outputs.mqtt.topics import Message
 from tests.mqtt.device import crossing, event, make_config, report
 from tests.mqtt.peers import Wire, retained
@@ -105,7 +105,7 @@ def test_a_link_that_dies_in_silence_is_given_up_in_time_to_be_back_within_ten_s
     """On a made-up clock, so that a busy machine cannot change the answer."""
     config, bandwidth, now = make_config(tmp_path, broker.port).mqtt, Bandwidth(), time.monotonic()
     with Wire(broker.port) as wire:
-        connection = connect(config.model_copy(update={"port": wire.port}), "porch")
+        connection = Connector(config.model_copy(update={"port": wire.port}), "porch", None).connect()
         wire.go_dead()
         died_at = now
         for module in (link, unconfirmed):
@@ -124,7 +124,7 @@ def test_a_link_that_dies_in_silence_is_given_up_in_time_to_be_back_within_ten_s
 
 def test_a_link_that_breaks_as_a_receipt_is_asked_for_is_an_ordinary_hang_up(tmp_path, broker):
     config = make_config(tmp_path, broker.port).mqtt
-    connection = connect(config, "porch")
+    connection = Connector(config, "porch", None).connect()
     breaking = link.Link(config, connection, Refusals())
     breaking.send(Message("health", b"{}"), lambda _: None)
     connection.socket.shutdown(socket.SHUT_WR)

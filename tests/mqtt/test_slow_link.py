@@ -13,8 +13,7 @@ import numpy as np
 import pytest
 from edged.store.outbox import Outbox
 
-from edged.imaging.draw import encode_jpeg
-from edged.imaging.shrink import encode_within
+from edged.imaging.draw import encode_jpeg, encode_within
 from edged.outputs.mqtt.client import link, overdue
 from edged.outputs.mqtt.commands import Command
 from tests.mqtt.device import LINE, crossing, event, report

@@ -35,10 +35,10 @@ def fill(runner):
 
 
 def refusal(runner):
-    with pytest.raises(edgetpu.EdgeTpuUnavailable) as caught:
+    with pytest.raises(ModelUnavailable) as caught:
         runner.wait_ready()
     assert runner.health()["state"] == "failed"
-    return caught.value
+    return str(caught.value)
 
 
 def replace_library(tpu, body):
@@ -120,7 +120,7 @@ def test_fault_shows_on_every_model_and_all_return(load, tpu, compiled, impatien
 def test_hung_opening_shows_on_every_model_and_all_return(load, tpu, compiled, impatient):
     tpu.set("hangload")
     runners = [load(compiled, wait=False), load(compiled, wait=False)]
-    assert all("stopped answering" in str(refusal(runner)) for runner in runners)
+    assert all("stopped answering" in refusal(runner) for runner in runners)
     tpu.plug()
     wait_for(lambda: all(runner.ready for runner in runners))
 
@@ -136,7 +136,7 @@ def test_forbidden_usb_device_is_named_without_asking_the_library(load, tpu, com
     tpu.set("hangload")
     tpu.node.unlink()  # As in a container. Root may open any node that it can see.
     runner = load(compiled, wait=False)
-    assert refusal(runner).cause == "no_permission"
+    assert "no permission" in refusal(runner)
     assert "cable" not in runner.problem
     tpu.plug()
     wait_for(lambda: runner.ready)
@@ -146,7 +146,7 @@ def test_unplugged_device_is_awaited_in_one_worker(load, tpu, compiled, processe
     monkeypatch.setattr(supervisor, "DEVICE_RETRY_S", 0.05)
     tpu.unplug()
     runner = load(compiled, wait=False, **runtime)
-    assert refusal(runner).cause == "no_device"
+    assert "no Edge TPU is found" in refusal(runner)
     waiting = processes()
     tpu.plug(fill=4)
     wait_for(lambda: runner.ready)
@@ -157,14 +157,14 @@ def test_device_in_use_is_taken_once_it_is_free(load, tpu, compiled):
     with Workers() as other:
         other.open(read_model(compiled), ModelConfig(path=compiled)).wait_ready()
         runner = load(compiled, wait=False)
-        assert refusal(runner).cause == "in_use"
+        assert "in use by" in refusal(runner)
     wait_for(lambda: runner.ready)
 
 
 def test_missing_library_is_named_and_used_once_installed(load, tpu, compiled):
     aside = tpu.library.rename(tpu.library.with_name("aside"))
     runner = load(compiled, wait=False, delegate={"library": str(tpu.library)})
-    assert refusal(runner).cause == "no_library"
+    assert "install the package libedgetpu1-std" in refusal(runner)
     assert "libedgetpu.so.1 is not installed" in runner.problem
     aside.rename(tpu.library)
     wait_for(lambda: runner.ready)
@@ -173,8 +173,7 @@ def test_missing_library_is_named_and_used_once_installed(load, tpu, compiled):
 def test_library_that_segfaults_is_a_mismatch(load, tpu, compiled):
     replace_library(tpu, "raise(SIGSEGV)")
     error = refusal(load(compiled, wait=False))
-    assert error.cause == "mismatch"
-    assert "does not match ai-edge-litert" in str(error)
+    assert "does not match ai-edge-litert" in error
 
 
 @pytest.mark.parametrize(
@@ -188,7 +187,7 @@ def test_library_that_segfaults_is_a_mismatch(load, tpu, compiled):
 )
 def test_options_reach_the_library_and_its_last_output_is_told(load, tpu, compiled, delegate, option):
     replace_library(tpu, 'fprintf(stderr, "F 12:00 usb.cc:9] %s=%s", keys[0], values[0]); raise(SIGABRT)')
-    assert f"(Aborted): {option}." in str(refusal(load(compiled, wait=False, delegate=delegate)))
+    assert f"(Aborted): {option}." in refusal(load(compiled, wait=False, delegate=delegate))
 
 
 def test_uncompiled_model_runs_on_the_cpu_and_says_why(load, tpu):
@@ -212,8 +211,7 @@ def test_pcie_devices_are_numbered_before_usb_ones(tpu):
     write(tpu.root, {"sys/class/apex/apex_0/dev": "120:0", "dev/apex_0": ""})
     assert [edgetpu.position(name) for name in ("", "pci:0", "usb", "usb:0", ":1")] == [0, 0, 1, 1, 1]
     assert edgetpu.diagnose("usb:1") == (
-        "no_device",
-        "no Edge TPU is found at usb:1; set `delegate` to edgetpu:pci:0 or edgetpu:usb:0",
+        "no Edge TPU is found at usb:1; set `delegate` to edgetpu:pci:0 or edgetpu:usb:0"
     )
 
 
@@ -221,13 +219,13 @@ def test_pcie_card_without_its_driver_is_told_apart(tpu):
     tpu.unplug()
     card = "sys/bus/pci/devices/0000:01:00.0"
     write(tpu.root, {f"{card}/vendor": "0x1ac1\n", f"{card}/device": "0x089a\n"})
-    assert edgetpu.diagnose("")[0] == "no_driver"
+    assert "has no driver" in edgetpu.diagnose("")
 
 
 def test_process_that_holds_the_device_is_named(tpu):
     write(tpu.root, {"proc/412/comm": "frigate\n", "proc/412/fd/0": ""})
     (tpu.root / "proc/412/fd/7").symlink_to(tpu.node)
-    assert "in use by process 412 (frigate)" in edgetpu.diagnose("")[1]
+    assert "in use by process 412 (frigate)" in edgetpu.diagnose("")
 
 
 def test_forbidden_device_names_its_group(monkeypatch):
@@ -240,8 +238,8 @@ def test_forbidden_device_names_its_group(monkeypatch):
         monkeypatch.setenv("EDGED_DEVICE_ROOT", folder)
         os.seteuid(user or 65534)  # Nothing is forbidden to root.
         try:
-            cause, advice = edgetpu.diagnose("")
+            advice = edgetpu.diagnose("")
         finally:
             os.seteuid(user)
-    assert cause == "no_permission"
+    assert "no permission to open" in advice
     assert "group apex" in advice

@@ -17,9 +17,8 @@ from edged.core.errors import InputError, Overloaded, TooLarge
 from edged.model.model import Model
 from edged.runtime.workers import Workers
 from edged.serving import service
-from edged.serving.answer import write_answer
 from edged.serving.budget import MAX_HELD_BYTES, Budget, Ticket
-from edged.serving.request import parse_request, parsing_cost
+from edged.serving.predict_json import parse_request, parsing_cost, write_answer
 from edged.serving.service import Serving
 from tests.support.models import Graph, echo_model
 from tests.support.waiting import wait_for

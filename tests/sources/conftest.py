@@ -12,7 +12,7 @@ def video(tmp_path_factory):
 @pytest.fixture
 def impatient(monkeypatch):
     """Shortens the waits, for tests of what happens when they run out."""
-    for name in ("network", "timeout", "picamera"):
+    for name in ("network", "picamera"):
         monkeypatch.setattr(f"edged.sources.{name}.TIMEOUT_S", 1.0)
     monkeypatch.setattr("edged.sources.feed.GRACE_S", 0.0)
     monkeypatch.setattr("edged.sources.feed.LOGIN_RETRY_S", 0.25)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.sources.clock import CameraClock
+from edged.sources.timeline import CameraClock
 
 STEP_S = 0.1
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from edged.config.source import Source
 from edged.core.errors import SourceError
 from edged.imaging.fit import to_rgb
+from edged.sources.picamera import parse_sensors
 from edged.sources.reader import Reader
-from edged.sources.sensors import parse_sensors
 from tests.sources.clips import camera, colour_error, feeding, first, next_frame, wait_for_problem
 from tests.support import needs
 from tests.support.rpicam import SENSORS, FakeRpicam, listing

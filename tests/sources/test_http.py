@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from edged.core.errors import SourceError
 from edged.sources.decoder import VideoDecoder
-from edged.sources.jpegs import MAX_JPEG_BYTES, JpegSplitter
+from edged.sources.multipart import MAX_JPEG_BYTES, JpegSplitter
 from edged.sources.reader import Reader
 from edged.sources.stream import LoginRefused
 from tests.sources.clips import camera, feeding, first, jpeg, make, next_frame, number_in, wait_for_problem

@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 from edged.core import watchdog
 from edged.core.errors import SourceError
 from edged.sources import feed as feed_module
-from edged.sources import multipart, timeout
+from edged.sources import multipart, network
+from edged.sources.network import parse_response
 from edged.sources.probe import probe
 from edged.sources.reader import Reader
-from edged.sources.rtsp import parse_answer
 from edged.sources.stream import LoginRefused, NoFrames
 from tests.sources.clips import (
     FPS,
@@ -114,7 +114,7 @@ def test_a_refusal_is_given_its_real_cause(answer, message):
     )
 )
 def test_any_rtsp_answer_is_read_into_a_status_and_a_plain_word(pieces):
-    answer = parse_answer(b"".join(pieces))
+    answer = parse_response(b"".join(pieces))
     assert answer.status is None or 0 <= answer.status <= 999
     assert answer.digest is None or (answer.digest.isprintable() and len(answer.digest) <= 20)
 
@@ -163,7 +163,7 @@ def test_a_probe_waits_for_a_slow_camera_too(impatient):
 def clock(monkeypatch):
     """The time as the timeout sees it."""
     made_up = SimpleNamespace(now=1000.0, monotonic=lambda: made_up.now)
-    monkeypatch.setattr(timeout, "time", made_up)
+    monkeypatch.setattr(network, "time", made_up)
     return made_up
 
 
@@ -177,7 +177,7 @@ def waits_in_vain(answer, clock, tries):
 
 
 def test_the_timeout_grows_past_30_s_and_is_short_again_after_a_quick_spell(clock):
-    answer = timeout.AnswerTimeout()
+    answer = network.AnswerTimeout()
     waits = waits_in_vain(answer, clock, 4)
     for waited_s in (30, 30, 30, 1, 1):
         clock.now += 400
@@ -187,7 +187,7 @@ def test_the_timeout_grows_past_30_s_and_is_short_again_after_a_quick_spell(cloc
 
 
 def test_a_short_outage_does_not_lengthen_the_timeout_and_a_long_one_only_while_it_lasts(clock):
-    answer = timeout.AnswerTimeout()
+    answer = network.AnswerTimeout()
     answer.answered(0.1)
     assert waits_in_vain(answer, clock, 9) == [5] * 7 + [15, 35]
     answer.answered(0.1)
@@ -195,7 +195,7 @@ def test_a_short_outage_does_not_lengthen_the_timeout_and_a_long_one_only_while_
 
 
 def test_one_late_snapshot_among_quick_ones_lengthens_the_timeout(clock):
-    answer = timeout.AnswerTimeout()
+    answer = network.AnswerTimeout()
     answer.answered(0.1)
     answer.snapshot_timed_out()
     answer.answered(0.1)

@@ -16,8 +16,7 @@ from hypothesis import strategies as st
 
 from edged.core.errors import ModelError
 from edged.tflite import schema
-from edged.tflite.archive import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_FILES
-from edged.tflite.model_file import MAX_MODEL_BYTES, read_model
+from edged.tflite.model_file import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_FILES, MAX_MODEL_BYTES, read_model
 from tests.runtime import tiny
 from tests.support import needs
 

@@ -17,7 +17,7 @@ from edged.config.network import MqttConfig
 from edged.config.schema import Config
 from edged.core.errors import EdgedError
 from edged.outputs.mqtt.client.failures import BrokerError, address
-from edged.outputs.mqtt.listener import Heard, listen
+from edged.outputs.mqtt.client.probe import Received, listen
 from edged.outputs.mqtt.topics import Topics
 
 REDRAW_S = 1.0
@@ -93,7 +93,7 @@ def _fleet_topics(config: MqttConfig) -> list[str]:
     return [Topics(config.prefix, "+").of(leaf) for leaf in ("status", "health")]
 
 
-def _messages(config: MqttConfig, filters: Sequence[str]) -> Iterator[Heard | None]:
+def _messages(config: MqttConfig, filters: Sequence[str]) -> Iterator[Received | None]:
     """Says on standard error, once each time, that the broker is there or why it is not."""
     said = None
     for item in listen(config, filters):

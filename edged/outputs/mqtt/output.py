@@ -15,8 +15,7 @@ from edged.core.prediction import Prediction
 from edged.core.report import Report
 from edged.events.log import StoredEvent
 from edged.events.retention import EVENT_BYTES
-from edged.imaging.draw import draw
-from edged.imaging.shrink import encode_within
+from edged.imaging.draw import draw, encode_within
 from edged.outputs.mqtt.commands import CommandReader
 from edged.outputs.mqtt.publisher import Publisher, needs_new_connection
 from edged.outputs.output import Device, Output

@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 class Refusal(Exception):
     """A request that is answered with this HTTP status and message."""
 
-    def __init__(self, status: int, words: str) -> None:
-        super().__init__(words)
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
         self.status = status
 
 
@@ -63,8 +63,8 @@ async def answer_failures(request: web.Request, handler: Handler) -> web.StreamR
         connections.allow(request, connections.IDLE_S)
 
 
-def _failure(status: int, words: str) -> web.Response:
-    answer = json_response({"error": words}, status)
+def _failure(status: int, message: str) -> web.Response:
+    answer = json_response({"error": message}, status)
     if status in (429, 503):
         answer.headers["Retry-After"] = "1"
     if status == 401:

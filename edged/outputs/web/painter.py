@@ -43,7 +43,7 @@ class Painting:
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Cached:
     moment: tuple[float, bool]  # When its frame arrived, and whether the boxes are that frame's own.
     begun: float
     config: CameraConfig
@@ -57,7 +57,7 @@ class Painter:
         self.painted = 0
         self._device = device
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="painter")
-        self._last: dict[tuple[str, Overlay], _Job] = {}
+        self._last: dict[tuple[str, Overlay], _Cached] = {}
 
     async def painting(self, camera: str, overlay: Overlay) -> Painting | None:
         """Returns the camera's picture, if it has one. It is the very same object until there is a newer."""
@@ -81,7 +81,9 @@ class Painter:
             paint = partial(self._paint, camera, cameras[camera], frame, report, overlay)
             work = self._thread.submit(run_watched, paint, MAX_PAINT_S)
             self._last = {key: kept for key, kept in self._last.items() if key[0] in cameras}
-            last = self._last[camera, overlay] = _Job(moment, now, cameras[camera], asyncio.wrap_future(work))
+            last = self._last[camera, overlay] = _Cached(
+                moment, now, cameras[camera], asyncio.wrap_future(work)
+            )
         return await asyncio.shield(last.painting)
 
     def close(self) -> None:

@@ -20,7 +20,7 @@ from edged.sources.discovery import soap
 from edged.sources.discovery.found import FoundStream
 from edged.sources.http import explained
 from edged.sources.login import Login
-from edged.sources.rtsp import unverified_tls
+from edged.sources.network import unverified_tls
 from edged.sources.stream import TIMEOUT_S, LoginRefused
 
 DEVICE_PATH = "/onvif/device_service"
@@ -37,7 +37,7 @@ _STREAM_SETUP = (
 )
 
 
-class _Answer(NamedTuple):
+class _SoapResponse(NamedTuple):
     status: int
     headers: Message
     message: Element
@@ -45,9 +45,9 @@ class _Answer(NamedTuple):
     @property
     def is_refusal(self) -> bool:
         fault = self.message.find(".//Fault")
-        said = "" if fault is None else "".join(fault.itertext())
+        reason = "" if fault is None else "".join(fault.itertext())
         return self.status in (401, 403) or bool(
-            re.search(r"(?i)not ?authori[sz]ed|FailedAuthentication", said)
+            re.search(r"(?i)not ?authori[sz]ed|FailedAuthentication", reason)
         )
 
 
@@ -59,7 +59,7 @@ class OnvifCamera:
         self._host = bracketed(urlsplit(service).hostname or "")
         self._clock_offset = timedelta()
 
-    def greet(self) -> bool:
+    def read_clock(self) -> bool:
         """Whether it speaks ONVIF. This reads its clock, which a login's timestamp must follow."""
         try:
             message = _post(self._service, _DEVICE, "GetSystemDateAndTime").message
@@ -163,7 +163,7 @@ def _post(
     arguments: str = "",
     token: str = "",
     headers: dict[str, str] | None = None,
-) -> _Answer:
+) -> _SoapResponse:
     """One request, which follows no redirect and is bounded in size and in time."""
     body = soap.envelope(f'<{action} xmlns="{namespace}">{arguments}</{action}>', token)
     kind = {"Content-Type": f'application/soap+xml; charset=utf-8; action="{namespace}/{action}"'}
@@ -182,7 +182,7 @@ def _post(
             connection.request("POST", _selector(url), body, kind | (headers or {}))
             with connection.getresponse() as response:
                 message = soap.parse(response.read(soap.MAX_ANSWER_BYTES + 1))
-                return _Answer(response.status, response.headers, message)
+                return _SoapResponse(response.status, response.headers, message)
         finally:
             limit.cancel()
 

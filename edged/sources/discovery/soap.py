@@ -7,7 +7,7 @@ MAX_ANSWER_BYTES = 1024 * 1024
 MAX_TEXT_LENGTH = 2048
 
 
-def envelope(body: str, header: str = "") -> bytes:
+def envelope(body: str, header: str) -> bytes:
     """A whole message."""
     head = f"<s:Header>{header}</s:Header>" if header else ""
     return (

@@ -70,7 +70,7 @@ class _Client(paho.Client):
 class Connector:
     """Connects one client, again and again. One connect can take several logins to agree on the terms."""
 
-    def __init__(self, config: MqttConfig, client_id: str, will: Message | None = None) -> None:
+    def __init__(self, config: MqttConfig, client_id: str, will: Message | None) -> None:
         self._config, self._client_id, self._will = config, client_id, will
         self._login_at = -math.inf
         self._spaces_logins = False  # Also within one connect, once one has failed.
@@ -152,17 +152,6 @@ class Connector:
     def _await_gap(self) -> None:
         # Not time.sleep, which fails where libfaketime shifts the clock.
         threading.Event().wait(max(0.0, self._login_at + LOGIN_GAP_S - time.monotonic()))
-
-
-def connect(config: MqttConfig, client_id: str, will: Message | None = None) -> Connection:
-    """Connects once, or raises a BrokerError with the cause and the fix."""
-    connector = Connector(config, client_id, will)
-    try:
-        return connector.connect()
-    except BrokerError as error:
-        if error.reason not in failures.TOO_MANY_LOGINS:
-            raise
-        return connector.connect()
 
 
 def _new_client(config: MqttConfig, client_id: str, protocol: MQTTProtocolVersion) -> paho.Client:

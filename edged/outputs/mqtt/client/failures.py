@@ -121,17 +121,17 @@ def refused(config: MqttConfig, reason: int, name: str) -> BrokerError:
     """The error for a login that the broker turns down with a reason code."""
     broker = f"the broker at {address(config)}"
     if reason in (134, 135) and config.username:
-        words, fix = (
+        message, fix = (
             f"{broker} rejects the login of {config.username}",
             "check mqtt.username and mqtt.password",
         )
     elif reason in (134, 135):
-        words, fix = f"{broker} wants a login", "set mqtt.username and mqtt.password"
+        message, fix = f"{broker} wants a login", "set mqtt.username and mqtt.password"
     elif reason == 133:
-        words, fix = f"{broker} rejects the client id", "set mqtt.client_id to one that it allows"
+        message, fix = f"{broker} rejects the client id", "set mqtt.client_id to one that it allows"
     else:
-        words, fix = f"{broker} turns the connection down ({name})", "see its log"
-    return BrokerError(words, reason, fix=fix)
+        message, fix = f"{broker} turns the connection down ({name})", "see its log"
+    return BrokerError(message, reason, fix=fix)
 
 
 def evicted(config: MqttConfig, client_id: str) -> str:

@@ -19,11 +19,10 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from edged.config.network import MqttConfig
 from edged.outputs.mqtt.client import failures
-from edged.outputs.mqtt.client.bandwidth import Bandwidth
 from edged.outputs.mqtt.client.connect import Connection, exchange
 from edged.outputs.mqtt.client.rate_limit import RateLimit
 from edged.outputs.mqtt.client.refusals import SMALL_BYTES, Outcome, Refusals
-from edged.outputs.mqtt.client.unconfirmed import Done, Sent, Unconfirmed, packet_size
+from edged.outputs.mqtt.client.unconfirmed import Bandwidth, Done, Sent, Unconfirmed, packet_size
 from edged.outputs.mqtt.topics import Message
 
 MAX_IN_FLIGHT = 20  # Of QoS 1.

@@ -12,7 +12,6 @@ from edged.core.backoff import Backoff
 from edged.core.watchdog import heartbeat, start_thread
 from edged.events.cursor import Cursor
 from edged.outputs.mqtt.client import failures
-from edged.outputs.mqtt.client.bandwidth import Bandwidth
 from edged.outputs.mqtt.client.connect import Connector, Features
 from edged.outputs.mqtt.client.delivery import Delivery
 from edged.outputs.mqtt.client.failures import BrokerError, HungUp
@@ -22,6 +21,7 @@ from edged.outputs.mqtt.client.overdue import OverdueEvents
 from edged.outputs.mqtt.client.rate_limit import RateLimit
 from edged.outputs.mqtt.client.refusals import Refusals
 from edged.outputs.mqtt.client.send_queue import SendQueue
+from edged.outputs.mqtt.client.unconfirmed import Bandwidth
 from edged.outputs.mqtt.topics import Message, Topics
 
 FIRST_RETRY_S = 0.25

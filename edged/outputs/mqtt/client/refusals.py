@@ -65,7 +65,7 @@ class Refusals:
         """Holds a topic back for a moment, so that what is sent again does not flood the broker."""
         _put(self._retry_at, topic, time.monotonic() + RETRY_S)
 
-    def accepted(self, topic: str, size: int, acknowledged: bool = False) -> None:
+    def accepted(self, topic: str, size: int, acknowledged: bool) -> None:
         """Notes that a message has passed. Unless it was acknowledged, the broker may have dropped it."""
         if acknowledged:
             self._largest_accepted = max(self._largest_accepted, size)

@@ -1,7 +1,9 @@
-"""Reads the body of TensorFlow Serving's REST predict call."""
+"""The JSON of TensorFlow Serving's REST predict call: reading its body, and writing its answer."""
 
 import base64
+import io
 import json
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 
 from edged.core.errors import InputError, TooLarge, suggestion
 from edged.core.model import ModelInfo, Tensor, TensorInfo, Tensors
+from edged.core.payloads import dumps, tensor_json
 
 DEFAULT_SIGNATURE = "serving_default"
 MAX_SAMPLES = 10_000
@@ -17,6 +20,8 @@ MAX_STRING_BYTES = 16 * 2**20  # Of a string tensor, in which every string is as
 # What CPython makes of each mark, at most: a number with its places in a list and two arrays,
 # a list, an object, a key's entries, and half a string.
 _BYTES_FOR = {b",": 64, b"[": 160, b"{": 256, b":": 128, b'"': 48}
+
+_PIECE_VALUES = 8192
 
 
 @dataclass(frozen=True)
@@ -154,3 +159,68 @@ def _strings(items: Tensor, name: str) -> Tensor:
     if len(strings) * max(map(len, strings), default=0) > MAX_STRING_BYTES:
         raise TooLarge(f"the strings of input {name} are too many for their length; send fewer at a time")
     return np.array(strings, dtype="S").reshape(items.shape)
+
+
+def write_answer(outputs: Tensors, by_rows: bool, hold: Callable[[int], None]) -> bytes:
+    """Writes the outputs as JSON, in pieces to save memory. `hold` is told the size of each beforehand."""
+    answer = io.BytesIO()
+    key, pieces = ("predictions", _rows(outputs)) if by_rows else ("outputs", _columns(outputs))
+    for piece in _object([(key, pieces)]):
+        hold(len(piece))
+        answer.write(piece.encode())
+    return answer.getvalue()
+
+
+def _columns(outputs: Tensors) -> Iterator[str]:
+    named = [(name, _values(values, name)) for name, values in outputs.items()]
+    return named[0][1] if len(named) == 1 else _object(named)
+
+
+def _rows(outputs: Tensors) -> Iterator[str]:
+    outputs = {name: np.atleast_1d(values) for name, values in outputs.items()}
+    if len(outputs) == 1:
+        return _columns(outputs)
+    count, *others = {len(values) for values in outputs.values()}
+    if others:
+        raise InputError('the outputs differ in their first dimension; ask with "inputs", not "instances"')
+    return _list(
+        _columns({name: values[row, ...] for name, values in outputs.items()}) for row in range(count)
+    )
+
+
+def _values(values: Tensor, name: str) -> Iterator[str]:
+    if values.size <= _PIECE_VALUES:
+        yield dumps(_plain(values, name))
+    elif (step := _PIECE_VALUES // (values.size // len(values))) == 0:
+        yield from _list(_values(row, name) for row in values)
+    else:
+        starts = range(0, len(values), step)
+        yield from _list([dumps(_plain(values[at : at + step], name))[1:-1]] for at in starts)
+
+
+def _plain(values: Tensor, name: str) -> Any:
+    if values.dtype.kind in "SO" and name.endswith("_bytes"):
+        return np.asarray(np.frompyfunc(_as_b64, 1, 1)(values)).tolist()
+    if values.dtype == np.float32:  # The fewest digits that give the same float: 0.1, not 0.10000000149.
+        values = values.astype("S24").astype(np.float64)
+    return tensor_json(values)
+
+
+def _as_b64(item: bytes) -> dict[str, str]:
+    return {"b64": base64.b64encode(item).decode()}
+
+
+def _list(items: Iterable[Iterable[str]]) -> Iterator[str]:
+    yield "["
+    for index, pieces in enumerate(items):
+        yield "," if index else ""
+        yield from pieces
+    yield "]"
+
+
+def _object(entries: Iterable[tuple[str, Iterable[str]]]) -> Iterator[str]:
+    yield "{"
+    for index, (key, pieces) in enumerate(entries):
+        yield f"{',' if index else ''}{dumps(key)}:"
+        yield from pieces
+    yield "}"
