@@ -4,6 +4,7 @@ The names in `__all__` are the public API; see docs/python.md. Each is imported 
 """
 
 import importlib
+import os
 
 TYPE_CHECKING = False  # Type checkers take it as true, and importing `typing` would double the time.
 if TYPE_CHECKING:
@@ -43,7 +44,12 @@ if not TYPE_CHECKING:  # A type checker would otherwise accept any name.
     def __getattr__(name: str) -> object:
         if name not in _MODULE_OF:
             raise AttributeError(f"module 'edged' has no attribute {name!r}")
+        library_path = os.environ.get("LD_LIBRARY_PATH")
         globals()[name] = getattr(importlib.import_module(f"edged.{_MODULE_OF[name]}"), name)
+        if library_path is None:  # OpenCV adds to it as it loads, which would affect the host's children.
+            os.environ.pop("LD_LIBRARY_PATH", None)
+        else:
+            os.environ["LD_LIBRARY_PATH"] = library_path
         return globals()[name]
 
 

@@ -1,7 +1,6 @@
 """Picture files, as cameras, phones and editors save them, to upright RGB."""
 
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -42,9 +41,6 @@ _TO_UPRIGHT = {
     7: (True, 90),
     8: (False, 270),
 }
-
-# Pillow warns of odd metadata, and of sizes that are refused here anyway.
-warnings.filterwarnings("ignore", module=r"PIL\.")
 
 Size = tuple[int, int]
 
@@ -132,7 +128,7 @@ def _opened(data: bytes, origin: str) -> Iterator["Image"]:
             yield image
     except InputError:
         raise
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise TooLarge(f"{origin} {too_large}") from None
     except UnidentifiedImageError:
         raise InputError(f"{origin} {_what_it_is(data)}") from None

@@ -265,3 +265,30 @@ def test_replay_gives_the_commands_messages_and_leaves_no_worker(site):
         with pytest.raises(edged.EdgedError, match=reason):
             next(edged.replay(config, *arguments))
     assert set(psutil.Process().children()) <= before
+
+
+HOST = """
+import logging, os, signal, sys, warnings
+import numpy, PIL.Image
+
+def globals_now():
+    hooks = [*sys.meta_path, *sys.path_hooks, *sys.path]
+    logs = [*logging.root.handlers, logging.root.level, warnings.showwarning]
+    signals = [signal.getsignal(number) for number in range(1, 32)]
+    return dict(os.environ), list(warnings.filters), PIL.Image.MAX_IMAGE_PIXELS, hooks, logs, signals
+
+before = globals_now()
+import edged
+with edged.Model(sys.argv[1]) as model:
+    model(sys.argv[2])
+assert globals_now() == before
+"""
+
+
+@pytest.mark.parametrize("environment", [{}, {"LD_LIBRARY_PATH": "/opt/host/lib"}])
+def test_a_model_changes_nothing_global_in_its_host(tmp_path, environment):
+    Image.new("RGB", (64, 64)).save(tmp_path / "a.jpg")
+    others = {name: value for name, value in os.environ.items() if name != "LD_LIBRARY_PATH"}
+    subprocess.run(
+        [sys.executable, "-c", HOST, MODEL, tmp_path / "a.jpg"], env=others | environment, check=True
+    )
