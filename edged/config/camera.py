@@ -142,7 +142,7 @@ class CameraConfig(Section):
     fps: Annotated[Annotated[Number, Field(gt=0, le=1000)] | None, or_word("max")] = 5.0
     threshold: dict[ComposedText, Fraction] = {"default": DEFAULT_THRESHOLD}
     min_size: Fraction = 0.0
-    tracking: TrackingConfig = TrackingConfig()
+    tracking: TrackingConfig = Field(default_factory=TrackingConfig)
     merge: dict[ComposedText, Labels] = {}
     objects: Labels | None = None
     ignore: Annotated[tuple[Polygon, ...], Field(max_length=MAX_SHAPES)] = ()
@@ -159,7 +159,7 @@ class CameraConfig(Section):
     check_view: bool = True
     region: tuple[Coordinate, Coordinate, Coordinate, Coordinate] | None = None
     classify: dict[ComposedText, Name] = {}  # From a label to the model that gives each such track's kind.
-    save: SaveConfig = SaveConfig()
+    save: SaveConfig = Field(default_factory=SaveConfig)
     detail: Annotated[Source, PlainValidator(_detail)] | None = None
     hours: OpeningHours | None = None
     _on_command: bool = PrivateAttr(False)

@@ -6,38 +6,22 @@ No scalar is given a type here: YAML 1.1 would read `no`, `0123` and `10:00` as 
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
-from edged.config.syntax import QUOTE_IT, KeyPath, Mistake, Straightened, syntax_mistake
-from edged.core.errors import UnsetVariable
-from edged.core.text import plain_line_ends
+from edged.config.syntax import QUOTE_IT, Document, Mistake, Straightened, folded, syntax_mistake
+from edged.core.errors import KeyPath, UnsetVariable
 
 MAX_DEPTH = 16
 MAX_VALUES = 50_000  # With aliases expanded. A long text counts as several.
 _CHARACTERS_IN_A_VALUE = 16
 
 
-@dataclass(frozen=True)
-class Document:
-    """The values of a YAML text, and the line of each."""
-
-    data: Any
-    lines: dict[KeyPath, int]  # By paths in lower case.
-
-    def line_of(self, path: KeyPath) -> int:
-        """The line of a key, or of the nearest key above it that the file has."""
-        while path and _folded(path) not in self.lines:
-            path = path[:-1]
-        return self.lines.get(_folded(path), 1)
-
-
-def parse(text: str, fill_variables: bool = True) -> Document:
+def parse(text: str, fill_variables: bool = True, guessed_encoding: bool = False) -> Document:
     """Reads YAML, and unless told otherwise fills in each ${VARIABLE}. Raises Mistake."""
-    source = Straightened(plain_line_ends(text))
-    reader = _Reader(source, fill_variables)
+    source = Straightened(text)
+    reader = _Reader(source, fill_variables, guessed_encoding)
     try:
         return reader.document()
     except yaml.MarkedYAMLError as error:
@@ -49,15 +33,12 @@ def parse(text: str, fill_variables: bool = True) -> Document:
         raise Mistake(line, (), "this line has an invisible control character; type it again") from None
 
 
-def _folded(path: KeyPath) -> KeyPath:
-    return tuple(part.lower() if isinstance(part, str) else part for part in path)
-
-
 class _Reader:
     """Builds the values from PyYAML's events, within the limits on depth and size."""
 
-    def __init__(self, source: Straightened, fill_variables: bool) -> None:
+    def __init__(self, source: Straightened, fill_variables: bool, guessed_encoding: bool) -> None:
         self._source, self._fill_variables = source, fill_variables
+        self._guessed_encoding = guessed_encoding
         self._events: Iterator[Any] = yaml.parse(source.text, yaml.BaseLoader)
         self._lines: dict[KeyPath, int] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}  # The value, and how many values it holds.
@@ -77,7 +58,7 @@ class _Reader:
 
     def _value(self, event: Any, path: KeyPath) -> Any:
         line, before = _line(event), self._count
-        self._lines.setdefault(_folded(path), line)
+        self._lines.setdefault(folded(path), line)
         if len(path) > MAX_DEPTH:
             raise Mistake(line, path[:3], f"nested deeper than the limit of {MAX_DEPTH} levels")
         if isinstance(event, yaml.AliasEvent):
@@ -90,6 +71,8 @@ class _Reader:
         if event.tag and not event.tag.startswith("tag:yaml.org"):
             raise Mistake(line, path, f"a value that starts with ! is a YAML tag; {QUOTE_IT}")
         if isinstance(event, yaml.ScalarEvent):
+            if self._guessed_encoding:
+                _check_for_guessed_secret(event, path)
             value = _scalar(event, self._as_typed(event), path, self._fill_variables)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, (*path, index)) for index, item in enumerate(self._children(event))]
@@ -129,9 +112,9 @@ class _Reader:
             self._add(_weight(key) - 1, _line(key), path)
             where = (*path, key.value)
             if key.value in own:
-                first = self._lines[_folded(where)]
+                first = self._lines[folded(where)]
                 raise Mistake(_line(key), where, f"repeated key, first on line {first}; remove one")
-            self._lines[_folded(where)] = _line(key)
+            self._lines[folded(where)] = _line(key)
             value = next(self._events)
             _check_for_lost_text(key, value, path)
             own[key.value] = self._value(value, where)
@@ -139,7 +122,7 @@ class _Reader:
         merged: dict[str, Any] = {}
         for other in reversed(inherited) if isinstance(inherited, list) else [inherited]:
             if not isinstance(other, dict):
-                raise Mistake(self._lines[_folded((*path, "<<"))], path, "<< takes the alias of a mapping")
+                raise Mistake(self._lines[folded((*path, "<<"))], path, "<< takes the alias of a mapping")
             merged |= other
         return merged | own
 
@@ -163,6 +146,14 @@ def _check_for_lost_text(key: Any, value: Any, path: KeyPath) -> None:
         )
     if key.value.lower() in ("password", "token") and re.match(r" *: +#\S", after_key):
         raise Mistake(_line(key), (*path, key.value), f"a value that starts with # is a comment; {QUOTE_IT}")
+
+
+def _check_for_guessed_secret(value: Any, path: KeyPath) -> None:
+    """Refuses a password, or an address that may hold one, whose letters depend on a guess."""
+    typed = value.start_mark.buffer[value.start_mark.pointer : value.end_mark.pointer]
+    if not typed.isascii() and (folded(path[-1:]) == ("password",) or "://" in typed):
+        problem = "the file is not in UTF-8, so the letters of this value cannot be read for certain"
+        raise Mistake(_line(value), path, problem, "save the file as UTF-8")
 
 
 def _scalar(event: yaml.ScalarEvent, typed: str, path: KeyPath, fill_variables: bool) -> str | None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -11,11 +12,10 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from edged.config.camera import CameraConfig
-from edged.config.document import Document, parse
 from edged.config.schema import Config
-from edged.config.syntax import QUOTE_IT, KeyPath, Mistake
-from edged.core.errors import ConfigError, EdgedError, InputError, TooLarge, suggestion
-from edged.core.text import decode_verbatim, printable, read_bytes
+from edged.config.syntax import QUOTE_IT, Document, Mistake
+from edged.core.errors import ConfigError, EdgedError, InputError, KeyPath, TooLarge, suggestion
+from edged.core.text import decode_text, encoding_of, printable, read_bytes, read_text
 
 MAX_CONFIG_BYTES = 256 * 1024
 MAX_MISTAKES_SHOWN = 20
@@ -81,8 +81,11 @@ def load_config(path: Path) -> ConfigFile:
 
 def parse_config(content: bytes, path: Path) -> ConfigFile:
     """Validates these bytes as if they were the file at `path`. Raises ConfigError."""
+    from edged.config.document import parse  # The daemon has this done by a child, and never loads YAML.
+
     try:
-        document = parse(decode_verbatim(content, str(path)))
+        is_guess = not encoding_of(content, str(path)).startswith("utf")
+        document = parse(decode_text(content, str(path)), guessed_encoding=is_guess)
     except InputError as error:
         raise ConfigError(error.problem, fix=error.fix, file=path) from None
     except Mistake as mistake:
@@ -100,6 +103,18 @@ def parse_config(content: bytes, path: Path) -> ConfigFile:
         for name, camera in config.cameras.items()
     }
     return ConfigFile(path, content, document, config.model_copy(update={"cameras": cameras}))
+
+
+def named_state_dir(path: Path) -> Path | None:
+    """The `state_dir` of a config that may be broken, for which that line is parsed alone."""
+    from edged.config.document import parse
+
+    try:
+        line = re.search(r"(?im)^state_dir\s*:.*", read_text(path, MAX_CONFIG_BYTES))
+        named = next(iter(parse(line[0]).data.values())) if line else None
+        return path.absolute().parent / Path(named).expanduser() if named else None
+    except (EdgedError, Mistake, AttributeError, TypeError, RuntimeError):
+        return None
 
 
 def explain(error: ValidationError) -> list[tuple[KeyPath, str]]:

@@ -45,10 +45,10 @@ class Config(Section):
     state_dir: FilePath = Field(default_factory=default_state_dir)
     log_level: Annotated[Literal["debug", "info", "warning", "error"], Lower] = "info"
     health_interval_s: Annotated[Number, Field(ge=0.1, le=86400)] = 10.0
-    mqtt: Annotated[MqttConfig, BeforeValidator(_or_disabled), Switch] = MqttConfig()
+    mqtt: Annotated[MqttConfig, BeforeValidator(_or_disabled), Switch] = Field(default_factory=MqttConfig)
     http: Annotated[HttpConfig | None, Switch] = None
     on_event: Hook | None = None
-    history: Annotated[HistoryConfig | None, Switch] = HistoryConfig()
+    history: Annotated[HistoryConfig | None, Switch] = Field(default_factory=HistoryConfig)
     models: Annotated[dict[Name, ModelConfig], Field(min_length=1, max_length=MAX_MODELS)]
     cameras: Annotated[dict[Name, CameraConfig], Field(max_length=MAX_CAMERAS)] = {}
 

@@ -1,13 +1,15 @@
-"""Slips in typing YAML: mending those that are harmless, and explaining the rest."""
+"""The lines of a YAML text, and the slips in typing it: harmless ones are mended, the rest explained."""
 
 import re
 from bisect import bisect_right
-from typing import Any
-
-import yaml
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from edged.core.errors import ConfigError, with_fix
 from edged.core.errors import KeyPath as KeyPath
+
+if TYPE_CHECKING:
+    import yaml
 
 QUOTE_IT = "put the value in single quotes"
 ODD_SPACE = r"[\t\u00a0\u202f\u3000]"
@@ -17,6 +19,25 @@ _TOKENS = re.compile(
     r"""|[‘‚’](?P<single>(?:[^‘‚’\n]|(?<=\w)’(?=\w))*)[’‘](?![^\s\]},:]))"""
     rf"|(?P<indent>(?<![^\n])\t+)|(?P<space>{ODD_SPACE})"
 )
+
+
+@dataclass(frozen=True)
+class Document:
+    """The values of a YAML text, and the line of each."""
+
+    data: Any
+    lines: dict[KeyPath, int]  # By paths in lower case.
+
+    def line_of(self, path: KeyPath) -> int:
+        """The line of a key, or of the nearest key above it that the file has."""
+        while path and folded(path) not in self.lines:
+            path = path[:-1]
+        return self.lines.get(folded(path), 1)
+
+
+def folded(path: KeyPath) -> KeyPath:
+    """A path in lower case."""
+    return tuple(part.lower() if isinstance(part, str) else part for part in path)
 
 
 class Mistake(Exception):
@@ -59,11 +80,6 @@ class Straightened:
         return straight
 
 
-def straighten(text: str) -> str:
-    """Turns curly quotes, tabs and no-break spaces into what YAML expects, outside of quoted text."""
-    return Straightened(text).text
-
-
 def _check_indents(text: str) -> None:
     indents = {
         number: indent[0]
@@ -75,7 +91,7 @@ def _check_indents(text: str) -> None:
         raise Mistake(tabbed[0], (), "this line is indented with a tab and others with spaces; use spaces")
 
 
-def syntax_mistake(error: yaml.MarkedYAMLError, open_brackets: list[Any]) -> Mistake:
+def syntax_mistake(error: "yaml.MarkedYAMLError", open_brackets: list[Any]) -> Mistake:
     """Explains an error of PyYAML's, whose own message quotes the line, which may hold a password."""
     problem, context = error.problem or "", error.context or ""
     mark = error.problem_mark

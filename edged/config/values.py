@@ -1,8 +1,10 @@
 """The kinds of value in the file. Each arrives as the text that was typed."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -20,7 +22,7 @@ from pydantic import (
 
 from edged.config.syntax import ODD_SPACE
 from edged.core.errors import InputError, suggestion
-from edged.core.text import read_verbatim
+from edged.core.text import read_bytes
 
 MAX_NAME_LENGTH = 64
 MAX_POLYGON_POINTS = 100
@@ -186,8 +188,13 @@ def read_password(password: SecretStr | None, file: Path | None) -> SecretStr | 
 
 
 def read_secret(file: Path) -> str:
-    """The text of a file exactly as it is, less the line end that editors add."""
-    return read_verbatim(file, MAX_SECRET_BYTES).rstrip("\r\n")
+    """The text of a file exactly as it is, less the line end that editors add. It must be in Unicode."""
+    data = read_bytes(file, MAX_SECRET_BYTES)
+    with suppress(UnicodeError):
+        # It tells UTF-8, 16 and 32 apart by their form. A guess by language garbles one password in ten.
+        if "\0" not in (secret := data.decode(json.detect_encoding(data))):
+            return secret.rstrip("\r\n")
+    raise InputError(f"{file} is not text in UTF-8", fix="save it as UTF-8", file=file)
 
 
 def _holds_a_password(file: Path) -> Path:

@@ -1,15 +1,13 @@
 """Text from outside: reading it as editors, Windows and spreadsheets save it, and showing it safely."""
 
-import math
+import codecs
 import re
-import unicodedata
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+from edged.core.child import Child
 from edged.core.errors import InputError, TooLarge
-
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_UNMARKED_UTF_16 = ["utf_16_le", "utf_16_be"]  # Almost any bytes pass for these, but real ones have zeros.
-_BROKEN_UTF_16 = ("ÿþ", "þÿ")  # Its byte-order marks, read as Windows-1252.
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -28,58 +26,54 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_text(path: Path, limit: int) -> str:
-    """Reads a file of labels or data, as `decode_text` gives it."""
+    """Reads a text file of at most `limit` bytes, as `decode_text` gives it."""
     return decode_text(read_bytes(path, limit), str(path))
 
 
-def read_verbatim(path: Path, limit: int) -> str:
-    """Reads a secret, a config or source code, as `decode_verbatim` gives it."""
-    return decode_verbatim(read_bytes(path, limit), str(path))
-
-
 def decode_text(data: bytes, origin: str) -> str:
-    """Decodes labels or data, with accents composed and plain line ends, so that equal names match."""
-    return unicodedata.normalize("NFC", plain_line_ends(decode_verbatim(data, origin)))
+    """Decodes text, with plain line ends and no byte-order mark. `origin` names it in an error."""
+    text = data.decode(encoding_of(data, origin)).lstrip("\ufeff").rstrip("\x1a")  # DOS marks the end so.
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def decode_verbatim(data: bytes, origin: str) -> str:
-    """Decodes text and changes no character of it. `origin` names it in an error."""
-    return data.decode(encoding_of(data, origin)).lstrip("\ufeff")
+def decode_in_child(data: bytes, origin: str) -> str:
+    """`decode_text` for a process that lives on, in which chardet would keep 31 MiB."""
+    decode = partial(decode_text, data, origin)
+    return decode() if _is_utf_8(data) else Child(f"reading {origin}", decode).result()
 
 
 def encode_like(text: str, original: bytes, origin: str) -> bytes:
     """Encodes a changed text with the encoding, byte-order mark and line ends of the original."""
     encoding = encoding_of(original, origin)
-    if encoding in ("utf_16", "utf_32"):  # Under these names Python would write its own byte order.
-        encoding += "_le" if original.startswith(b"\xff") else "_be"
+    if encoding in ("utf-16", "utf-32"):  # Under these names Python would write its own byte order.
+        encoding += "-le" if original.startswith(b"\xff") else "-be"
     before = original.decode(encoding)
     mark, line_end = "\ufeff" * before.startswith("\ufeff"), re.search("\r\n?|\n", before)
-    try:
-        return (mark + text.replace("\n", line_end[0] if line_end else "\n")).encode(encoding)
-    except UnicodeEncodeError:
-        raise InputError(f"{origin} cannot hold these characters", fix="save it as UTF-8") from None
+    data = (mark + text.replace("\n", line_end[0] if line_end else "\n")).encode(encoding, "replace")
+    if decode_text(data, origin) != text:
+        raise InputError(f"{origin} cannot hold these characters", fix="save it as UTF-8")
+    return data
 
 
-def plain_line_ends(text: str) -> str:
-    """Turns the line ends of Windows and old Macs into line feeds, and drops the end-of-file mark of DOS."""
-    return text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+def encoding_of(data: bytes, origin: str) -> str:
+    """Python's name for the encoding of a text. Unless that starts with `utf`, it is a guess."""
+    if _is_utf_8(data):
+        return "utf-8"
+    import chardet
+
+    era = chardet.EncodingEra.MODERN_WEB  # With those of DOS and mainframes, it misreads short lists.
+    found = chardet.detect(data, encoding_era=era, max_bytes=len(data), prefer_superset=True)
+    with suppress(UnicodeError):
+        if found["encoding"] and "\0" not in data.decode(found["encoding"]):
+            return codecs.lookup(found["encoding"]).name
+    raise InputError(f"{origin} is not a text file", fix="save it as plain text in UTF-8")
+
+
+def _is_utf_8(data: bytes) -> bool:
+    """Such text is never guessed at: chardet takes a list that starts with `ID3` for music."""
+    return b"\0" not in data and data.decode(errors="replace").encode() == data
 
 
 def printable(text: str) -> str:
     """The text with escapes in place of the characters that a terminal would obey."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-def encoding_of(data: bytes, origin: str) -> str:
-    """Gives the name of the encoding that a text is in. Plain ASCII counts as UTF-8."""
-    if data.isascii() and b"\0" not in data:
-        return "utf_8"
-    from charset_normalizer import from_bytes  # It takes 2 MiB, and most configs and labels are ASCII.
-
-    encodings = _ENCODINGS + _UNMARKED_UTF_16 if b"\0" in data else _ENCODINGS
-    readings = from_bytes(data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
-    # `best()` looks for a language, and garbles passwords and short lists. Garbled text is longer in UTF-8.
-    reading = min(readings, key=lambda each: len(str(each).encode()), default=None)
-    if reading is None or "\0" in str(reading) or str(reading).startswith(_BROKEN_UTF_16):
-        raise InputError(f"{origin} is not a text file", fix="save it as plain text in UTF-8")
-    return reading.encoding

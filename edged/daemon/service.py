@@ -46,8 +46,7 @@ class Service:
         self._started, self._problem_log = time.monotonic(), ProblemLog()
         self._system = System(config.state_dir)
         problems.watch("system", self._system.problem)
-        saved, broker_worked = last_good.load(reloader.path, config.state_dir) or (None, False)
-        self._probation = BrokerProbation(config, saved.config if saved and broker_worked else None)
+        self._probation = BrokerProbation(config, last_good.with_working_broker(loaded.file))
         event_log = EventLog(config, problems, SystemClocks())
         self.device = device = Device(
             config, reloader.path.absolute(), event_log, problems, self.health, run, REMOTE

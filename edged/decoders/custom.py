@@ -14,7 +14,7 @@ from edged.core.errors import ModelError, blaming, suggestion
 from edged.core.model import Tensor, Tensors
 from edged.core.picture_input import Fit
 from edged.core.prediction import Detection, Prediction, Task
-from edged.core.text import read_verbatim
+from edged.core.text import decode_in_child, read_bytes
 from edged.core.time_limit import Overran, Result, TimeLimit
 from edged.decoders.classify import top_classes
 from edged.decoders.decoder import Context, Decoder, Evidence
@@ -56,7 +56,8 @@ class Custom(Decoder):
             self._load(class_name)
 
     def _load(self, class_name: str) -> None:
-        source, reference = read_verbatim(self._path, MAX_DECODER_BYTES), self.name
+        source = decode_in_child(read_bytes(self._path, MAX_DECODER_BYTES), str(self._path))
+        reference = self.name
 
         def create() -> tuple[dict[str, Any], Any, Any, Any, bool]:
             names = _run(source, self._path)

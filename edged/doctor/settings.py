@@ -17,7 +17,7 @@ from edged.config.schema import MAX_CAMERAS, MAX_MODELS, default_device, default
 from edged.config.syntax import Mistake
 from edged.config.values import FilePath, Name, Section
 from edged.core.errors import ConfigError, InputError, UnsetVariable
-from edged.core.text import read_verbatim
+from edged.core.text import read_text
 from edged.doctor.account import Account, environment_of
 from edged.doctor.finding import Finding, failure
 
@@ -65,7 +65,7 @@ def _mistakes(error: ConfigError, account: Account | None) -> Iterator[Finding]:
 def _salvage(path: Path) -> Settings:
     defaults = Settings(default_device(), default_state_dir())
     try:
-        data = parse(read_verbatim(path, MAX_CONFIG_BYTES)).data
+        data = parse(read_text(path, MAX_CONFIG_BYTES)).data
     except (InputError, Mistake):
         return defaults
     if not isinstance(data, dict):

@@ -104,3 +104,9 @@ def test_commands_that_run_together_lose_no_change(path):
         0
     ] * 3
     assert all(f"{key}: {value}\n" in path.read_text() for key, value in changes.items())
+
+
+@pytest.mark.parametrize("arguments", [["a." * 2000 + "a", "1"], ["--remove", "a." * 2000 + "a"]])
+def test_a_key_that_is_too_deep_gets_a_message(path, arguments):
+    done = run("set", "-c", path, *arguments)
+    assert (done.exit_code, "at most 16 names" in done.stderr, path.read_text()) == (2, True, TEXT)

@@ -1,10 +1,7 @@
-import random
-import string
-
 import pytest
 
 from edged.core.errors import InputError, TooLarge
-from edged.core.text import decode_text, decode_verbatim, encode_like, read_text
+from edged.core.text import decode_in_child, decode_text, encode_like, read_text
 
 
 @pytest.mark.parametrize(
@@ -15,9 +12,30 @@ def test_every_usual_encoding_and_line_end_gives_the_same_text(encoding, end):
     assert decode_text(f"café{end}“5 €”{end}".encode(encoding), "a") == "café\n“5 €”\n"
 
 
-def test_accents_are_composed_and_other_scripts_survive():
-    assert decode_text("cafe\u0301 猫".encode("utf-16"), "a") == "café 猫"
-    assert decode_text(b"", "a") == ""
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "кошка\nсобака\n"),
+        ("gbk", "人\n汽车\n自行车\n"),
+        ("cp1250", "człowiek\nsamochód\n"),
+        ("cp1252", "niño\nperro\n"),
+        ("shift_jis", "ねこ\nいぬ\n"),
+        ("utf-16", "cafe\u0301 猫"),
+    ],
+)
+def test_other_scripts_are_read(encoding, text):
+    assert decode_text(text.encode(encoding), "a") == text
+
+
+@pytest.mark.parametrize("text", ["", "ä", "°", "cafe\u0301 \u212b", "ID3", "GIF89a", "~{<:Ky~}", "a\x01b"])
+def test_utf_8_is_read_exactly_however_short_or_odd(text):
+    assert decode_text(text.encode(), "a") == text
+
+
+def test_a_child_gives_the_text_or_the_error():
+    assert decode_in_child("кошка\r\nсобака".encode("cp1251"), "a") == "кошка\nсобака"
+    with pytest.raises(InputError, match="a is not a text file"):
+        decode_in_child(bytes(100), "a")
 
 
 @pytest.mark.parametrize("data", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", bytes(100), b"\xff\xfea"])
@@ -33,21 +51,13 @@ def test_the_limit_is_exact(tmp_path):
         read_text(tmp_path / "a", 1023)
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
-def test_text_in_no_language_is_read_exactly(encoding):
-    """A guess by language reads about one random password in ten as Chinese."""
-    chance = random.Random(1)
-    for _ in range(100):
-        password = "".join(chance.choices(string.printable[:94] + "éüñß", k=chance.randint(1, 24)))
-        assert decode_verbatim(password.encode(encoding), "a") == password
-
-
-def test_verbatim_text_keeps_its_accents_and_line_ends():
-    assert decode_verbatim("cafe\u0301\r\n\u212b\r".encode(), "a") == "cafe\u0301\r\n\u212b\r"
-
-
 @pytest.mark.parametrize("original", [b"", b"a", b"fps: 5\n", b"# coding: cp1252\n", b"+/v8 \x1b[0m"])
 def test_what_is_added_to_plain_ascii_is_written_as_utf_8(original):
     assert encode_like("é猫", original, "a") == "é猫".encode()
+
+
+def test_a_change_that_the_encoding_cannot_hold_is_refused():
+    original = "кошка\r\nсобака\r\n".encode("cp1251")
+    assert encode_like("кошка\nптица\n", original, "a") == "кошка\r\nптица\r\n".encode("cp1251")
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        encode_like("кошка\n猫\n", original, "a")

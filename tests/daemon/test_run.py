@@ -1,13 +1,16 @@
 """The main job, from a source to a subscriber."""
 
+import os
 import re
 import signal
+import sys
 from collections import Counter
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+import yaml
 
 from edged.daemon.control import ask
 from scripts.conveyor.scene import MODEL
@@ -53,10 +56,33 @@ def test_a_plain_daemon_imports_nothing_that_its_config_does_not_need(tmp_path, 
     with Daemon(tmp_path, conveyor_config(broker, clip.path)) as daemon:
         heard.wait("snapshot")
         imported = set(re.findall(r"^import time:.*\| +(\S+)$", daemon.log, re.MULTILINE))
-    libraries = {"aiohttp", "asyncio", "charset_normalizer", "PIL", "prometheus_client", "rich"}
+    libraries = {"aiohttp", "asyncio", "chardet", "PIL", "prometheus_client", "rich"}
     packages = {f"edged.{name}" for name in ("api", "media", "offline", "serving", "web.server")}
     assert "edged.daemon.daemon" in imported
     assert not imported & {*libraries, *packages, "ai_edge_litert", "flatbuffers"}
+
+
+@pytest.mark.slow
+def test_the_config_and_the_labels_are_read_outside_the_daemon(tmp_path, broker, clip):
+    spy = (
+        "import signal, sys\nsignal.signal(signal.SIGUSR2, lambda *_: print('has', *sys.modules, flush=True))"
+    )
+    (tmp_path / "sitecustomize.py").write_text(spy)
+    names = ["红色的零件", "绿色的零件", "蓝色的零件"]
+    (tmp_path / "labels.txt").write_bytes("\r\n".join(names).encode("gbk"))
+    config = conveyor_config(broker, clip.path)
+    config["models"]["parts"]["labels"] = "labels.txt"
+    text = "# Камера над конвейером\n" + yaml.safe_dump(config)
+    heard = broker.subscribe()
+    with Daemon(tmp_path, text, {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}) as daemon:
+        wait_for(lambda: heard.values("event"), "an event")
+        assert heard.values("event")[0]["label"] in names
+        daemon.path.write_bytes(text.encode("cp1251"))
+        assert daemon.reload() is None
+        daemon.process.send_signal(signal.SIGUSR2)
+        modules = set(wait_for(lambda: re.search("(?m)^has (.*)\n", daemon.log), "its modules")[1].split())
+    assert "edged.daemon.daemon" in modules
+    assert not modules & {"chardet", "yaml"}
 
 
 def test_the_workers_of_two_models_share_memory(tmp_path, broker, clip):

@@ -13,13 +13,13 @@ import click
 from edged.cli.logs import setup_logging
 from edged.cli.options import config_option
 from edged.cli.printing import print_line
-from edged.config.document import parse
+from edged.config.document import MAX_DEPTH, parse
 from edged.config.editing import REMOVED, Key, edit
 from edged.config.loader import MAX_CONFIG_BYTES, ConfigFile, dotted, parse_config
 from edged.config.syntax import Mistake
 from edged.core.errors import ConfigError, EdgedError
 from edged.core.files import rewrite_atomically
-from edged.core.text import decode_verbatim, encode_like, plain_line_ends, read_bytes
+from edged.core.text import decode_text, encode_like, read_bytes
 
 Change = tuple[Key, Any]
 
@@ -59,6 +59,8 @@ def command(config_path: Path, removals: tuple[str, ...], pairs: tuple[str, ...]
 def _key(text: str) -> Key:
     with suppress(csv.Error):
         key = tuple(next(csv.reader([text], delimiter=".", strict=True)))
+        if len(key) > MAX_DEPTH:
+            raise click.UsageError(f"a KEY has at most {MAX_DEPTH} names, and this one has {len(key):,}")
         if key and all(key) and "[" not in text:
             return key
     raise click.UsageError("a KEY is names joined by dots, as in cameras.door.fps; set a list as a whole")
@@ -76,7 +78,7 @@ def _value(key: str, text: str) -> Any:
 
 def _applied(changes: Sequence[Change], content: bytes, path: Path) -> tuple[bytes, list[str]]:
     """The file's new bytes, and a note for each other key that changes with them."""
-    text = before = plain_line_ends(decode_verbatim(content, str(path)))
+    text = before = decode_text(content, str(path))
     notes = []
     for key, value in changes:
         try:

@@ -15,7 +15,7 @@ from edged.config.syntax import Mistake
 from edged.config.values import fit_name
 from edged.core.errors import EdgedError, InputError
 from edged.core.files import write_atomically
-from edged.core.text import read_bytes, read_verbatim
+from edged.core.text import read_bytes, read_text
 from edged.decoders.labels.files import MAX_LABEL_FILE_BYTES
 from edged.decoders.labels.sources import labels_beside
 from edged.doctor.account import Account
@@ -50,10 +50,7 @@ class ConfigFolder:
     def holds_own_config(self) -> bool:
         """Whether there is a config that somebody wrote, unlike the installer's example."""
         try:
-            return (
-                self._config.exists()
-                and parse(read_verbatim(self._config, MAX_CONFIG_BYTES)).data != _EXAMPLE
-            )
+            return self._config.exists() and parse(read_text(self._config, MAX_CONFIG_BYTES)).data != _EXAMPLE
         except (InputError, Mistake):
             return True
 

@@ -7,24 +7,26 @@ folder beside it that holds the copies.
 import base64
 import hashlib
 import json
-import re
 import shutil
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from edged.config.document import parse
-from edged.config.loader import MAX_CONFIG_BYTES, ConfigFile, parse_config
+from edged.config.loader import ConfigFile, named_state_dir, parse_config
 from edged.config.model import ModelConfig
-from edged.config.schema import default_state_dir
-from edged.config.syntax import Mistake
+from edged.config.schema import Config, default_state_dir
+from edged.core.child import Child
 from edged.core.errors import EdgedError
 from edged.core.files import PARTIAL_SUFFIX, write_atomically
-from edged.core.text import plain_line_ends, read_verbatim
+from edged.core.payloads import Json
 from edged.daemon.reload.loaded_config import Digests, LoadedConfig
 from edged.model.model import model_files
 
 FORMAT_VERSION = 1
+
+_UNUSABLE = (OSError, ValueError, KeyError, TypeError, EdgedError)
 
 
 def save(loaded: LoadedConfig, broker_worked: bool) -> None:
@@ -50,35 +52,40 @@ def save(loaded: LoadedConfig, broker_worked: bool) -> None:
             shutil.rmtree(stale, ignore_errors=True)
 
 
-def load(config_path: Path, state_dir: Path | None = None) -> tuple[ConfigFile, bool] | None:
-    """The config with its models pointed at the copies, and whether its broker was ever reached."""
-    for folder in [state_dir] if state_dir else _likely_state_dirs(config_path):
-        try:
-            record = json.loads((folder / "last-good/config.json").read_bytes())
-            if record["version"] != FORMAT_VERSION or record["path"] != str(config_path.absolute()):
-                continue
-            file = parse_config(base64.b64decode(record["content"]), config_path)
+def load(config_path: Path) -> ConfigFile | None:
+    """The config, with its models pointed at the copies. Raises ChildFailed."""
+    named = Child(f"reading {config_path}", partial(named_state_dir, config_path)).result()
+    for state_dir in filter(None, [named, default_state_dir()]):
+        with suppress(*_UNUSABLE):
+            record = _record(state_dir, config_path)
+            file = _parsed(base64.b64decode(record["content"]), config_path)
             models = {
-                name: _redirected(model, folder / "last-good" / record["models"][name])
+                name: _redirected(model, state_dir / "last-good" / record["models"][name])
                 for name, model in file.config.models.items()
             }
-            config = file.config.model_copy(update={"models": models})
-            return replace(file, config=config), bool(record["broker_worked"])
-        except (OSError, ValueError, KeyError, TypeError, EdgedError):
-            continue
+            return replace(file, config=file.config.model_copy(update={"models": models}))
     return None
 
 
-def _likely_state_dirs(config_path: Path) -> list[Path]:
-    """Where the state may be. The config is broken, so its `state_dir` line is parsed alone."""
-    try:
-        text = plain_line_ends(read_verbatim(config_path, MAX_CONFIG_BYTES))
-        line = re.search(r"(?im)^state_dir\s*:.*", text)
-        named = next(iter(parse(line[0]).data.values())) if line else None
-        folders = [config_path.absolute().parent / Path(named).expanduser()] if named else []
-    except (EdgedError, Mistake, AttributeError, TypeError, RuntimeError):
-        folders = []
-    return [*folders, default_state_dir()]
+def with_working_broker(current: ConfigFile) -> Config | None:
+    """The last good config, if its broker was ever reached."""
+    with suppress(*_UNUSABLE):
+        record = _record(current.config.state_dir, current.path)
+        if record["broker_worked"]:
+            content = base64.b64decode(record["content"])
+            return (current if content == current.content else _parsed(content, current.path)).config
+    return None
+
+
+def _record(state_dir: Path, config_path: Path) -> Json:
+    record: Json = json.loads((state_dir / "last-good/config.json").read_bytes())
+    if record["version"] != FORMAT_VERSION or record["path"] != str(config_path.absolute()):
+        raise ValueError("it is of another version or another config")
+    return record
+
+
+def _parsed(content: bytes, path: Path) -> ConfigFile:
+    return Child("reading the last good config", partial(parse_config, content, path)).result()
 
 
 def _name_of(digests: Digests) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from edged.config.loader import ConfigFile, load_config
+from edged.core.child import Child
 from edged.core.errors import ConfigError, EdgedError
 from edged.core.watchdog import heartbeat, start_thread
 from edged.daemon.reload import last_good
@@ -18,6 +19,7 @@ MAX_WAITING = 100  # Callers who wait for the next outcome.
 MAX_LOAD_S = 3600.0  # For the watchdog. Each model has a much shorter limit of its own.
 
 Caller = Callable[[str | None], None]  # Is given the reason for a refusal, or None.
+Read = Callable[[], ConfigFile]
 
 log = logging.getLogger(__name__)
 
@@ -35,16 +37,18 @@ class Reloader:
     """Loads the config at start, on request and when a file is saved. Only the daemon's thread calls it."""
 
     def __init__(self, path: Path, workers: Workers) -> None:
-        """Begins to load at once."""
+        """Begins to load at once. It forks, so make it before any thread but the log's."""
         self.path = path
         self.wake: Callable[[], None] = lambda: None  # Called when there is an outcome to take.
         self._workers = workers
         self._outcome: Outcome | None = None
         self._watcher = Watcher()
-        self._wanted, self._loading = True, False
+        self._wanted, self._loading = False, True
         self._callers: list[Caller] = []
         self._named: list[Path] = []  # By the file as it was last read, whether that was accepted or not.
-        self.advance(None)
+        self._watcher.watch([path])
+        reading = self._reading(fork=True)  # A new interpreter would slow the start.
+        start_thread("config", partial(self._load, reading.result, None, []))
 
     def request(self, caller: Caller | None = None) -> None:
         """Asks for a load, whose outcome the caller will be told."""
@@ -60,7 +64,7 @@ class Reloader:
             return
         self._watcher.watch([self.path, *self._named])
         callers, self._callers, self._wanted, self._loading = self._callers, [], False, True
-        start_thread("config", partial(self._load, running, callers))
+        start_thread("config", partial(self._load, lambda: self._reading().result(), running, callers))
 
     def take_outcome(self) -> Outcome | None:
         """The outcome of a load that has ended. Each is given once."""
@@ -68,10 +72,14 @@ class Reloader:
             self._outcome, self._loading = None, False
         return outcome
 
-    def _load(self, running: LoadedConfig | None, callers: list[Caller]) -> None:
+    def _reading(self, fork: bool = False) -> Child[ConfigFile]:
+        """A child reads the file, so that YAML, chardet and the validators take no memory afterwards."""
+        return Child(f"reading {self.path}", partial(load_config, self.path), fork=fork)
+
+    def _load(self, read: Read, running: LoadedConfig | None, callers: list[Caller]) -> None:
         heartbeat(MAX_LOAD_S)
         try:
-            outcome = Outcome(self._from_disk(running), None, callers)
+            outcome = Outcome(self._from_disk(read, running), None, callers)
         except Exception as error:
             if not isinstance(error, EdgedError):
                 log.exception("loading %s failed", self.path)
@@ -82,8 +90,8 @@ class Reloader:
         self._outcome = outcome
         self.wake()
 
-    def _from_disk(self, running: LoadedConfig | None) -> LoadedConfig:
-        file = self._read()
+    def _from_disk(self, read: Read, running: LoadedConfig | None) -> LoadedConfig:
+        file = self._read(read)
         self._named = named_files(file.config)
         self._watcher.watch_too(self._named)
         if running and file.config.state_dir != running.config.state_dir:
@@ -94,22 +102,22 @@ class Reloader:
         with self._workers.expecting(len(file.config.models)):
             return prepare(file, self._workers, running)
 
-    def _read(self) -> ConfigFile:
+    def _read(self, read: Read) -> ConfigFile:
         """Reads the file. A password file or certificate that it is refused for is watched from now on."""
         try:
-            return load_config(self.path)
+            return read()
         except ConfigError as error:
             at_fault = {mistake.file for mistake in error.mistakes if mistake.file} - {self.path}
             if at_fault <= set(self._named):
                 raise
         self._named += at_fault - set(self._named)
         self._watcher.watch_too(at_fault)
-        return self._read()  # One may have appeared before it was watched.
+        return self._read(self._reading().result)  # One may have appeared before it was watched.
 
     def _last_good(self) -> LoadedConfig | None:
         try:
             saved = last_good.load(self.path)
-            return self._prepare(saved[0]) if saved else None
-        except ConfigError as error:
+            return self._prepare(saved) if saved else None
+        except EdgedError as error:
             log.error("the last good config cannot run either: %s", error)
             return None

@@ -3,11 +3,9 @@
 import ast
 import json
 import re
-import warnings
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-
-import yaml
 
 from edged.core.errors import InputError, TooLarge
 
@@ -22,15 +20,7 @@ Names = tuple[str, ...]  # By class number, with GAP where there is none.
 _PLACEHOLDER = re.compile(r"\?+|n/a", re.IGNORECASE)
 _NUMBERED = re.compile(r"""["']?([0-9]{1,9})["']?(?:\s*[:,;=]\s*|[.)]?\s+)(\S.*)""")
 _HEADING = re.compile(r"""["']?(id|index|class.?id)["']?\s*[,;\t].*""", re.IGNORECASE)
-_PARSE_ERRORS = (
-    ValueError,
-    SyntaxError,
-    TypeError,
-    OverflowError,
-    RecursionError,
-    MemoryError,
-    yaml.YAMLError,
-)
+_PARSE_ERRORS = (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError)
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "„": "“"}
 
 
@@ -85,7 +75,7 @@ def parse_document(text: str, origin: str) -> object | None:
             f"{origin} is past the limit of {MAX_STRUCTURED_CHARACTERS // 1024} KiB for JSON or YAML; "
             "write one label on each line"
         )
-    for parse in (_yaml,) if is_yaml else (json.loads, _python_literal, _with_curly_quotes):
+    for parse in (_yaml,) if is_yaml else (json.loads, ast.literal_eval, _with_curly_quotes):
         try:
             return parse(text)
         except _PARSE_ERRORS:
@@ -96,16 +86,16 @@ def parse_document(text: str, origin: str) -> object | None:
 
 
 def _yaml(text: str) -> object:
-    return yaml.load(text.expandtabs(2), yaml.BaseLoader)  # It leaves `no` and `on` as text.
+    import yaml
 
-
-def _python_literal(text: str) -> object:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.literal_eval(text)
+    try:
+        return yaml.load(text.expandtabs(2), yaml.BaseLoader)  # It leaves `no` and `on` as text.
+    except yaml.YAMLError as error:
+        raise ValueError from error
 
 
 def _with_curly_quotes(text: str) -> object:
-    return _python_literal(text.translate(str.maketrans("“”‘’", "\"\"''")))
+    return ast.literal_eval(text.translate(str.maketrans("“”‘’", "\"\"''")))
 
 
 def _label_map(text: str) -> Iterable[tuple[str, str]]:
@@ -154,7 +144,7 @@ def _by_number(pairs: Iterable[tuple[str, str]], origin: str) -> Names:
 
 def _name(text: str) -> str:
     visible = "".join(each for each in text if each.isprintable() or each.isspace())
-    name = " ".join(visible.split()).rstrip(",; ")
+    name = unicodedata.normalize("NFC", " ".join(visible.split())).rstrip(",; ")
     if len(name) > 1 and _QUOTES.get(name[0]) == name[-1]:
         name = name[1:-1].replace('""', '"').strip()
     return GAP if _PLACEHOLDER.fullmatch(name) else name

@@ -5,7 +5,7 @@ from pathlib import Path
 from edged.config.model import ModelConfig
 from edged.core.errors import InputError, blaming
 from edged.core.model import ModelInfo
-from edged.core.text import decode_text, read_text
+from edged.core.text import decode_in_child, read_bytes
 from edged.decoders.labels.files import (
     MAX_LABEL_FILE_BYTES,
     LabelList,
@@ -38,7 +38,7 @@ def packed_labels(info: ModelInfo, export: dict[str, object]) -> LabelList | Non
     for name in [name for name in tied if "calibration" not in name.lower()] + loose:
         origin = f"{name} inside {info.path.name}"
         if 0 < len(info.files[name].strip()) <= MAX_LABEL_FILE_BYTES:
-            return parse_labels(decode_text(info.files[name], origin), origin)
+            return parse_labels(decode_in_child(info.files[name], origin), origin)
     return None
 
 
@@ -53,7 +53,7 @@ def ultralytics_export(info: ModelInfo) -> dict[str, object]:
     for name, data in info.files.items():
         if "meta" in name.lower():
             try:
-                notes = parse_document(decode_text(data, name), name)
+                notes = parse_document(decode_in_child(data, name), name)
             except InputError:
                 continue
             if isinstance(notes, dict) and "names" in notes:
@@ -70,4 +70,4 @@ def exported_size(export: dict[str, object]) -> tuple[int, int] | None:
 
 
 def _read(path: Path) -> LabelList:
-    return parse_labels(read_text(path, MAX_LABEL_FILE_BYTES), str(path))
+    return parse_labels(decode_in_child(read_bytes(path, MAX_LABEL_FILE_BYTES), str(path)), str(path))

@@ -9,9 +9,8 @@ from typing import Any
 
 from edged.config.document import parse
 from edged.config.syntax import Mistake
-from edged.config.values import composed
 from edged.core.errors import InputError, TooLarge
-from edged.core.text import plain_line_ends, read_verbatim
+from edged.core.text import read_text
 from edged.decoders.labels.files import MAX_STRUCTURED_CHARACTERS, labels_from
 from edged.imaging import pictures
 from edged.offline.readers.folders import is_folder, walk
@@ -38,7 +37,7 @@ class YoloDataset:
             if is_folder(source):
                 yield from walk(source, pictures.SUFFIXES, on_error)
                 continue
-            for line in plain_line_ends(read_verbatim(source, MAX_LIST_BYTES)).split("\n"):
+            for line in read_text(source, MAX_LIST_BYTES).split("\n"):
                 if name := line.strip():
                     yield _find(name, source.parent, self.root) or source.parent / name
 
@@ -57,7 +56,7 @@ def label_file(picture: Path) -> Path:
 def read_yolo_dataset(path: Path, split: str) -> YoloDataset:
     """Reads one split of a data.yaml."""
     try:
-        document = parse(read_verbatim(path, MAX_STRUCTURED_CHARACTERS), fill_variables=False)
+        document = parse(read_text(path, MAX_STRUCTURED_CHARACTERS), fill_variables=False)
     except Mistake as mistake:
         raise InputError(f"{path}, line {mistake.line}: {mistake.message}") from None
     data = document.data if isinstance(document.data, dict) else {}
@@ -71,7 +70,7 @@ def read_yolo_dataset(path: Path, split: str) -> YoloDataset:
         raise InputError(f"{path} has no `{split}`; {'give ' + ' or '.join(others) if others else _EXAMPLE}")
     if "names" not in keys:
         raise InputError(f"{path} has no `names`; {_EXAMPLE}")
-    names = tuple(map(composed, _class_names(keys["names"], where("names"))))
+    names = _class_names(keys["names"], where("names"))
     if keys.get("nc", str(len(names))) != str(len(names)):
         raise InputError(f"{where('nc')}: `nc` differs from the {len(names)} classes in `names`; mend either")
     # `path` is often that of the machine that trained the model, so the file's own folder is tried too.

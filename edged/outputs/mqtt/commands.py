@@ -10,7 +10,6 @@ from functools import partial
 from edged.core.commands import Command
 from edged.core.errors import EdgedError, InputError, TooLarge, suggestion
 from edged.core.payloads import Json, dumps
-from edged.core.text import decode_verbatim
 from edged.outputs.mqtt.throttle import RateLimitedLog, TokenBucket
 from edged.outputs.mqtt.topics import Message
 
@@ -91,8 +90,8 @@ def _fields(payload: bytes) -> dict[str, object]:
     if len(payload) > MAX_COMMAND_BYTES:
         raise TooLarge(f"it is larger than {MAX_COMMAND_BYTES} bytes")
     try:
-        fields = json.loads(decode_verbatim(payload, "it"))
-    except (InputError, ValueError, RecursionError):
+        fields = json.loads(payload)
+    except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
         raise InputError(f"it is not a JSON object such as {_EXAMPLE}")
