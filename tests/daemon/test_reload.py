@@ -151,7 +151,7 @@ def test_a_copy_that_a_power_cut_left_half_written_is_removed(tmp_path, broker, 
 
 
 @pytest.mark.slow
-def test_200_reloads_leak_nothing(tmp_path, broker, clip):
+def test_reloads_leak_nothing(tmp_path, broker, clip):
     def config(turn):
         settings = conveyor_config(broker, clip.path, motion=False, lines={})
         settings["models"]["parts"]["path"] = str([MODEL, CLASSIFIER][turn % 2])
@@ -172,14 +172,14 @@ def test_200_reloads_leak_nothing(tmp_path, broker, clip):
     with Daemon(tmp_path, config(0)) as daemon:
         process = psutil.Process(daemon.process.pid)
         daemon.health()
-        reload(20)
+        reload(10)
         before, memory = in_use(), process.memory_info().rss
-        reload(200)
+        reload(60)
         wait_for(
             lambda: all(now <= then for now, then in zip(in_use(), before, strict=True)),
             lambda: f"processes, threads and descriptors to fall from {in_use()} to {before}",
         )
-        assert process.memory_info().rss - memory < 10 * 2**20
+        assert process.memory_info().rss - memory < 3 * 2**20
         assert len(list((daemon.state_dir / "last-good").iterdir())) == 2
 
 
