@@ -8,7 +8,7 @@ from edged.core.model import Tensor, TensorInfo, Tensors
 from edged.core.prediction import Prediction
 from edged.decoders.boxes import candidates, corners, logit, real, sigmoid, suppress
 from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch
-from edged.decoders.normalization import SIGNED
+from edged.decoders.input_format import SIGNED
 
 KEYPOINTS = ("right_eye", "left_eye", "nose", "mouth", "right_ear", "left_ear")
 

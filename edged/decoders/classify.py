@@ -10,8 +10,8 @@ from edged.core.prediction import ClassScore, Prediction
 from edged.core.quantization import dequantize
 from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch
 from edged.decoders.graph import UNIT_RANGE, activation, input_shapes
+from edged.decoders.input_format import IMAGENET, UNIT, usual_for_backbone
 from edged.decoders.labels.order import Classes, align
-from edged.decoders.normalization import IMAGENET, UNIT, usual_for_backbone
 
 TOP_CLASSES = 5
 

@@ -1,12 +1,16 @@
 """A user's own decoder, `file.py:Class`. Nothing that it raises or returns gets past unchecked."""
 
+import ctypes
 import sys
+import threading
+import time
 import traceback
 import types
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from itertools import islice
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 
@@ -15,7 +19,6 @@ from edged.core.model import Tensor, Tensors
 from edged.core.picture_input import Fit
 from edged.core.prediction import Detection, Prediction, Task
 from edged.core.text import decode_in_child, read_bytes
-from edged.core.time_limit import Overran, Result, TimeLimit
 from edged.decoders.classify import top_classes
 from edged.decoders.decoder import Context, Decoder, Evidence
 from edged.decoders.image import picture
@@ -23,6 +26,8 @@ from edged.decoders.labels.files import MAX_LABEL_LENGTH
 from edged.decoders.pose import placed
 from edged.decoders.raw import check_size, real_outputs
 from edged.decoders.segment import segments
+
+Result = TypeVar("Result")
 
 MAX_DECODER_BYTES = 1024 * 1024
 MAX_YIELDED = 100_000  # From a generator, which might never end.
@@ -43,6 +48,44 @@ class DecoderHung(ModelError):
     """A user's decoder has not returned within its time."""
 
 
+class TimeLimit:
+    """Makes calls one at a time, each on a thread that can be abandoned.
+
+    A call that overruns is interrupted, and for as long again further calls are refused at once, so that
+    callers get on with other work. One that waits in a system call cannot be interrupted, and calls are
+    refused until it ends, so that threads do not pile up.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._abandoned: threading.Thread | None = None
+        self._refuse_until = 0.0
+
+    def call(self, function: Callable[[], Result], limit_s: float) -> Result:
+        """Returns or raises what the function does, or raises DecoderHung."""
+        outcome: Future[Result] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(function())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        with self._lock:
+            if self._abandoned and (self._abandoned.is_alive() or time.monotonic() < self._refuse_until):
+                raise DecoderHung
+            thread = threading.Thread(target=run, name="decoder", daemon=True)
+            thread.start()
+            thread.join(limit_s)
+            if not outcome.done():
+                self._abandoned, self._refuse_until = thread, time.monotonic() + limit_s
+                # Python has no other way to end an endless loop, which would hold a core for good.
+                ident = ctypes.c_ulong(thread.ident or 0)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
+                raise DecoderHung
+        return outcome.result()
+
+
 class Custom(Decoder):
     """Loads a user's class, calls it within a time limit, and checks its answers."""
 
@@ -51,7 +94,7 @@ class Custom(Decoder):
         self.name, self.reason = reference, "it is your own"
         self._info, self._path = evidence.info, Path(file)
         # One call at a time, so that users need not think of threads.
-        self._time_limit = TimeLimit("decoder")
+        self._time_limit = TimeLimit()
         with blaming("decoder", file=self._path):
             self._load(class_name)
 
@@ -116,7 +159,7 @@ class Custom(Decoder):
     def _call(self, users_code: Callable[[], Result], what: str, limit_s: float) -> Result:
         try:
             return self._time_limit.call(users_code, limit_s)
-        except Overran:
+        except DecoderHung:
             kind: type[ModelError] = DecoderHung
             problem = f"{self.name}: {what} took longer than the limit of {limit_s:g} s"
         except (Exception, SystemExit) as error:

@@ -10,10 +10,9 @@ from edged.core.geometry import area
 from edged.core.model import ModelInfo, Tensor, TensorInfo, Tensors
 from edged.core.picture_input import Fit, PictureInput, Placement, Scaling
 from edged.core.prediction import Detection, Prediction, Task
+from edged.decoders.input_format import NUMBER_TYPES, UNIT
 from edged.decoders.labels.files import LabelList
 from edged.decoders.labels.order import Classes, align
-from edged.decoders.normalization import UNIT
-from edged.decoders.picture_layout import NUMBER_TYPES
 
 MAX_DETECTIONS = 100
 _SCORE_SLACK = 0.25  # Quantization can put a score a little outside 0..1.

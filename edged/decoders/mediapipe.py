@@ -6,8 +6,8 @@ from edged.core.model import Tensors
 from edged.core.prediction import Prediction
 from edged.decoders.boxes import candidates, corners, logit, real, sigmoid, suppress
 from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch
+from edged.decoders.input_format import SIGNED
 from edged.decoders.labels.order import Classes, has_background
-from edged.decoders.normalization import SIGNED
 
 _NEEDED = "anchors in its DETECTOR_METADATA, and two outputs: boxes [1, N, 4] and scores [1, N, classes]"
 _SAME_OBJECT_IOU = 0.3  # MediaPipe's own.

@@ -10,7 +10,7 @@ from edged.core.model import Tensor, Tensors
 from edged.core.prediction import Detection, Prediction
 from edged.core.quantization import dequantize
 from edged.decoders.decoder import MAX_DETECTIONS, Context, Decoder, Evidence, ShapeMismatch, check_scores
-from edged.decoders.normalization import PIXELS
+from edged.decoders.input_format import PIXELS
 
 KEYPOINTS = (
     "nose",

@@ -14,6 +14,7 @@ from edged.decoders.custom import Custom
 from edged.decoders.decoder import Decoder, Evidence, ShapeMismatch
 from edged.decoders.fomo import Fomo
 from edged.decoders.image import Image
+from edged.decoders.input_format import UNIT, choose_scaling, find_picture_input
 from edged.decoders.labels.files import MAX_LABELS, LabelList
 from edged.decoders.labels.order import align
 from edged.decoders.labels.sources import (
@@ -24,8 +25,6 @@ from edged.decoders.labels.sources import (
     ultralytics_export,
 )
 from edged.decoders.mediapipe import MediaPipe
-from edged.decoders.normalization import UNIT, choose_scaling
-from edged.decoders.picture_layout import find_picture_input
 from edged.decoders.pose import Pose
 from edged.decoders.raw import Raw
 from edged.decoders.rtdetr import RtDetr

@@ -8,9 +8,9 @@ from edged.core.quantization import is_quantized, stored_threshold
 from edged.decoders.decoder import Context, Decoder, Evidence
 from edged.decoders.graph import UNIT_RANGE, activation, input_shapes, is_u_net, origin, upsamples
 from edged.decoders.grid import find_grid
+from edged.decoders.input_format import usual_for_backbone
 from edged.decoders.labels.files import MAX_LABELS
 from edged.decoders.labels.order import Classes
-from edged.decoders.normalization import usual_for_backbone
 
 _THRESHOLDS = ("GREATER", "GREATER_EQUAL")
 _ONE_NUMBER = "one number for each pixel may as well be a depth or a gray picture"

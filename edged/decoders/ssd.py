@@ -9,8 +9,8 @@ from edged.core.prediction import Prediction
 from edged.core.quantization import dequantize
 from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch, as_fractions
 from edged.decoders.graph import activation, input_shapes, origin
+from edged.decoders.input_format import SIGNED
 from edged.decoders.labels.order import Classes
-from edged.decoders.normalization import SIGNED
 
 _NEEDED = "four outputs: boxes [1, N, 4], classes [1, N], scores [1, N] and a count [1]"
 _NAMES = ("detection_boxes", "detection_classes", "detection_scores", "num_detections")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from math import ceil, isqrt
 from typing import Literal, NamedTuple
 
-from edged.core.model import Operator, Tensor, TensorInfo, Tensors
+from edged.core.model import ModelInfo, Operator, Tensor, TensorInfo, Tensors
 from edged.core.prediction import Prediction, Task
 from edged.decoders.boxes import candidates, corners, lost_scores, real, suppress
 from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch, as_fractions
@@ -53,9 +53,8 @@ def _find_head(evidence: Evidence, output: TensorInfo, extras: int) -> Head:
     return head
 
 
-def joined_parts(evidence: Evidence, output: TensorInfo) -> list[tuple[int, Operator | None]]:
+def joined_parts(info: ModelInfo, output: TensorInfo) -> list[tuple[int, Operator | None]]:
     """Gives the width and origin of each part that the graph joins on after the box. Empty when not seen."""
-    info = evidence.info
     operator, _ = origin(info, output)
     if not operator or operator.name != "CONCATENATION":
         return []
@@ -95,7 +94,7 @@ def _fixed(evidence: Evidence, output: TensorInfo, extras: int) -> Head:
         if evidence.labels_fit(head.classes) and boxes > features:
             return head
     usual = v5 if has_v5 and not features_first else v8
-    if usual is v8 and len(joined_parts(evidence, output)) == 1 + bool(extras):
+    if usual is v8 and len(joined_parts(evidence.info, output)) == 1 + bool(extras):
         return v8
     return replace(usual, doubt=f"{boxes} boxes match no YOLO grid at this input size")
 
@@ -125,7 +124,7 @@ def _dynamic(evidence: Evidence, output: TensorInfo, unknown: set[int], extras: 
 
 
 def _one_box_a_cell(evidence: Evidence, output: TensorInfo, v8: Head) -> Head:
-    parts, v5 = joined_parts(evidence, output), replace(v8, kind="YOLOv5")
+    parts, v5 = joined_parts(evidence.info, output), replace(v8, kind="YOLOv5")
     if evidence.export.get("task") == "detect" and evidence.labels_fit(v8.classes):
         return v8
     if len(parts) > 1 and (v8.features_first or parts[0][0] != 1):
@@ -155,15 +154,17 @@ class Rows(NamedTuple):
     extras: Tensor
 
 
-class YoloBase(Decoder):
-    """Reads the boxes and scores that every YOLO head starts with."""
+class Yolo(Decoder):
+    """Decodes the boxes and scores that every YOLO head starts with. A subclass reads `extras` after them."""
 
+    name = "yolo"
     task: Task = "detect"
     fit = "letterbox"
     one_scaling = True
     exported_as = "detect"  # The family's task, as Ultralytics' metadata names it.
 
-    def __init__(self, evidence: Evidence, output: TensorInfo, extras: int = 0) -> None:
+    def __init__(self, evidence: Evidence, output: TensorInfo | None = None, extras: int = 0) -> None:
+        output = output or evidence.only_output(_NEEDED)
         if (task := evidence.export.get("task", self.exported_as)) != self.exported_as:
             raise ShapeMismatch(f"a model exported for the task {self.exported_as!r}, not {task!r}")
         self._output, self._size = output, evidence.needed_picture().size
@@ -176,6 +177,11 @@ class YoloBase(Decoder):
             if head.has_nms
             else f"a box{objectness} and {head.classes.counts[0]} class scores for each anchor"
         )
+
+    def decode(self, outputs: Tensors, context: Context) -> Prediction:
+        """Gives the best box of each object."""
+        rows = self._objects(outputs, context.threshold)
+        return context.detections(rows.boxes, rows.scores, rows.classes)
 
     def _objects(self, outputs: Tensors, threshold: float) -> Rows:
         """Gives the best row of each object, with its box as x0, y0, x1, y1 in fractions."""
@@ -205,17 +211,3 @@ class YoloBase(Decoder):
 
     def _class_scores(self, objectness: Tensor, classes: Tensor) -> Tensor:
         return objectness * classes
-
-
-class Yolo(YoloBase):
-    """Decodes a YOLO detector."""
-
-    name = "yolo"
-
-    def __init__(self, evidence: Evidence) -> None:
-        super().__init__(evidence, evidence.only_output(_NEEDED))
-
-    def decode(self, outputs: Tensors, context: Context) -> Prediction:
-        """Gives the best box of each object."""
-        rows = self._objects(outputs, context.threshold)
-        return context.detections(rows.boxes, rows.scores, rows.classes)

@@ -9,7 +9,7 @@ from edged.core.model import Tensor, Tensors
 from edged.core.prediction import Prediction
 from edged.decoders.boxes import SAME_OBJECT_IOU
 from edged.decoders.decoder import Context, Evidence, as_fractions, check_scores
-from edged.decoders.yolo import YoloBase, joined_parts
+from edged.decoders.yolo import Yolo, joined_parts
 
 _NEEDED = "one output of [1, 4 + classes + 1, N] or [1, N, 7]"
 _STOCK_CLASSES = 15  # Of the DOTA data set.
@@ -17,7 +17,7 @@ _MAX_COMPARED = 300  # Of each class. The overlap of turned rectangles is slow t
 _CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
 
-class YoloObb(YoloBase):
+class YoloObb(Yolo):
     """Decodes oriented boxes. The four corners are the outline, and the upright box encloses them."""
 
     name = "yolo_obb"
@@ -27,7 +27,7 @@ class YoloObb(YoloBase):
         output = evidence.only_output(_NEEDED)
         super().__init__(evidence, output, extras=1)
         self.reason += ", with an angle"
-        head, widths = self._head, [width for width, _ in joined_parts(evidence, output)]
+        head, widths = self._head, [width for width, _ in joined_parts(evidence.info, output)]
         if evidence.export.get("task") or (
             head.features_first and head.kind == "YOLOv8" and widths[1:] == [1]
         ):

@@ -10,14 +10,14 @@ from edged.decoders.decoder import Context, Evidence, ShapeMismatch, as_fraction
 from edged.decoders.graph import joined_widths
 from edged.decoders.labels.order import Classes
 from edged.decoders.pose import KEYPOINTS
-from edged.decoders.yolo import YoloBase, joined_parts
+from edged.decoders.yolo import Yolo, joined_parts
 
 MAX_KEYPOINTS = 1000
 
 _NEEDED = "one output of [1, 4 + classes + 3 × keypoints, N] or [1, N, 6 + 3 × keypoints]"
 
 
-class YoloPose(YoloBase):
+class YoloPose(Yolo):
     """Decodes YOLO pose models, whose keypoints have x and y, and usually a score."""
 
     name = "yolo_pose"
@@ -37,7 +37,7 @@ class YoloPose(YoloBase):
             self.usual_labels = ("person",)
         if known or "task" in evidence.export:
             return
-        parts = [] if self._head.has_nms else joined_parts(evidence, output)
+        parts = [] if self._head.has_nms else joined_parts(evidence.info, output)
         self.unlikely = count != len(KEYPOINTS) or bool(parts) or self._head.kind == "YOLOv5"
         if not (self._head.has_nms or evidence.labels_fit(Classes((1,)))):
             self.doubt = "its keypoints may as well be the scores of 51 more classes"
@@ -69,7 +69,7 @@ def _shape_in_metadata(evidence: Evidence) -> tuple[int, int] | None:
 
 def _shape_in_graph(evidence: Evidence, output: TensorInfo) -> tuple[int, int] | None:
     """Reads the count of keypoints, and of the numbers of each, off the part that follows the scores."""
-    match joined_parts(evidence, output):
+    match joined_parts(evidence.info, output):
         case [(_, scores), (width, points)] if scores and points and points.name != "LOGISTIC" and width > 1:
             scored = joined_widths(evidence.info, points) in ([2, 1], [1, 1, 1])
             # A count that divides both ways is taken for pairs only when no score is seen to be joined on.

@@ -10,8 +10,8 @@ from edged.core.model import Tensor, Tensors
 from edged.core.prediction import Prediction
 from edged.decoders.boxes import real
 from edged.decoders.decoder import Context, Evidence, ShapeMismatch
-from edged.decoders.picture_layout import NUMBER_TYPES
-from edged.decoders.yolo import YoloBase
+from edged.decoders.input_format import NUMBER_TYPES
+from edged.decoders.yolo import Yolo
 
 MAX_OUTLINE_POINTS = 64
 
@@ -20,7 +20,7 @@ _STOCK_MASKS = 32
 _TRACED_SIDE = 96  # A small mask is enlarged towards this before it is traced, so that its edge has no steps.
 
 
-class YoloSegment(YoloBase):
+class YoloSegment(Yolo):
     """Decodes YOLO segmentation models into boxes with outlines."""
 
     name = "yolo_segment"

@@ -10,8 +10,8 @@ from edged.core.quantization import is_quantized, real_range
 from edged.decoders.boxes import candidates, corners, lost_scores, real, suppress
 from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch, as_fractions
 from edged.decoders.graph import joined_widths
+from edged.decoders.input_format import PIXELS
 from edged.decoders.labels.order import Classes
-from edged.decoders.normalization import PIXELS
 
 _NEEDED = "one output of [1, N, 5 + classes], with a row for each cell at strides 8, 16 and 32"
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64))

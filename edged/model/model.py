@@ -151,15 +151,18 @@ class Model:
 
     def predict_batch(self, prepared: Sequence[Prepared], threshold: float) -> list[Prediction]:
         """Runs a batch, and gives one prediction for each sample."""
-        results = zip(prepared, self._run(prepared, caller=False), strict=True)
-        return [self.finish(each, outputs, threshold) for each, samples in results for outputs in samples]
+        predictions = []
+        for engine, group in groupby(prepared, lambda each: each.engine):
+            requests = list(group)
+            results = engine.batcher.run([each.inputs for each in requests], caller=False)
+            for request, samples in zip(requests, results, strict=True):
+                predictions += [self.finish(request, outputs, threshold) for outputs in samples]
+        return predictions
 
-    def invoke_batch(self, prepared: Sequence[Prepared], caller: bool = False) -> list[Tensors]:
-        """Runs a batch, and gives the dequantized outputs of each request, with the batch axis."""
-        return [
-            real_outputs(each.engine.info, joined([outputs.tensors for outputs in samples]))
-            for each, samples in zip(prepared, self._run(prepared, caller), strict=True)
-        ]
+    def invoke(self, prepared: Prepared, caller: bool = False) -> Tensors:
+        """Runs one request, and gives its dequantized outputs, with the batch axis."""
+        (samples,) = prepared.engine.batcher.run([prepared.inputs], caller)
+        return real_outputs(prepared.engine.info, joined([outputs.tensors for outputs in samples]))
 
     def close(self) -> None:
         """Unloads the model and its fallback."""
@@ -168,13 +171,6 @@ class Model:
 
     def _in_use(self) -> Engine:
         return next((engine for engine in self._engines if engine.runner.ready), self._first)
-
-    def _run(self, prepared: Sequence[Prepared], caller: bool) -> list[list[Outputs]]:
-        return [
-            samples
-            for engine, group in groupby(prepared, lambda each: each.engine)
-            for samples in engine.batcher.run([each.inputs for each in group], caller)
-        ]
 
 
 def model_files(config: ModelConfig) -> list[Path]:

@@ -41,7 +41,7 @@ def against_file(model: Model, path: Path, inputs: Inputs, tolerance: float) -> 
     """Compares a model with saved outputs: a row for each sample, or one sample's output alone."""
     saved, count, rows = read_numpy(path), 0, 0
     for count, (source, sample) in enumerate(inputs, 1):
-        outputs = model.invoke_batch([prepare(model, sample)])[0]
+        outputs = model.invoke(prepare(model, sample))
         if len(outputs) > 1 and saved.keys() != outputs.keys():
             raise InputError(
                 f"{path}: the model has several outputs, so give an .npz of {', '.join(outputs)}"

@@ -54,7 +54,7 @@ def predict(model: Model, body: bytes, ticket: Ticket) -> bytes:
     parts = []
     for prepared, is_instance in _invokes(model, request, ticket):
         heartbeat(MAX_STEP_S)
-        (outputs,) = model.invoke_batch([prepared], caller=True)
+        outputs = model.invoke(prepared, caller=True)
         if is_instance and not prepared.engine.batcher.has_batch_axis:
             outputs = {name: _as_one_row(values) for name, values in outputs.items()}
         ticket.hold(2 * sum(values.nbytes for values in outputs.values()))  # Joining copies them.

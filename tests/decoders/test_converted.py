@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from edged.decoders.normalization import PIXELS, SIGNED, UNIT
+from edged.decoders.input_format import PIXELS, SIGNED, UNIT
 from tests.decoders.recipes import recipe_of
 
 FOLDER = Path(__file__).parents[1] / "data" / "converted"

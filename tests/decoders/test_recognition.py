@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from edged.config.model import DECODERS
 from edged.core.errors import ModelError
-from edged.decoders.normalization import IMAGENET
+from edged.decoders.input_format import IMAGENET
 from edged.imaging.tensor import TensorFiller
 from tests.decoders.recipes import recipe_of
 from tests.support import needs

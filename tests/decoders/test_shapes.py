@@ -149,7 +149,7 @@ def test_real_outlines_match_the_masks_worked_out_at_full_size(load):
     model = load(needs.shared("data/models/yolov8n_seg_256_int8.tflite"))
     rgb = cv2.resize(cv2.imread(str(needs.shared("data/images/bus.jpg")))[..., ::-1], (256, 256))
     prepared = model.prepare(Picture((rgb,)))
-    rows, masks = (each[0] for each in model.invoke_batch([prepared])[0].values())
+    rows, masks = (each[0] for each in model.invoke(prepared).values())
     people = [found for found in model.predict(Picture((rgb,)), 0.5).detections if found.label == "person"]
     assert len(people) >= 2
     for found in people[:2]:

@@ -31,10 +31,10 @@ def test_every_sample_gets_its_own_answer_whatever_the_models_batch(load, path, 
     model = load(echo_model(path, (batch, 2), "int8", (0.5, 3)))
     samples = np.arange(14).reshape(7, 2) / 2
     prepared = [model.prepare_tensors({"input": part}) for part in (samples[:1], samples[1:])]
-    outputs = model.invoke_batch(prepared)
-    assert [each["echo"].tolist() for each in outputs] == [samples[:1].tolist(), samples[1:].tolist()]
-    assert model.health()["inferences"] == invokes
     assert [each.tensors["echo"].tolist() for each in model.predict_batch(prepared, 0.5)] == samples.tolist()
+    assert model.health()["inferences"] == invokes
+    outputs = [model.invoke(each) for each in prepared]
+    assert [each["echo"].tolist() for each in outputs] == [samples[:1].tolist(), samples[1:].tolist()]
     assert caplog.text.count("cannot be batched") == (batch == 1)
 
 
@@ -42,7 +42,7 @@ def test_model_that_only_claims_a_dynamic_batch_runs_one_by_one(load, path, capl
     graph = Graph()
     inputs = [graph.input((-1, 2)), graph.constant([1, 2], "int32")]
     model = load(graph.save(path, [graph.apply("RESHAPE", inputs, (1, 2), name="echo")]))
-    (outputs,) = model.invoke_batch([model.prepare_tensors({"input": np.array([[1, 2], [3, 4]])})])
+    outputs = model.invoke(model.prepare_tensors({"input": np.array([[1, 2], [3, 4]])}))
     assert outputs["echo"].tolist() == [[1, 2], [3, 4]]
     assert "cannot be batched" in caplog.text
 

@@ -36,7 +36,7 @@ def test_depthwise_weights_with_one_scale_are_mended_in_memory(load, path, caplo
     before = depthwise(path, 33).read_bytes()
     model = load(path, **({"python": str(needs.python_with("tflite"))} if runtime == "tflite" else {}))
     for _ in range(2):
-        (outputs,) = model.invoke_batch([model.prepare_tensors({"input": np.ones((1, 2, 2, 33))})])
+        outputs = model.invoke(model.prepare_tensors({"input": np.ones((1, 2, 2, 33))}))
         assert outputs["y"][0, 1, 1].tolist() == pytest.approx(list(range(33)), abs=0.2)
     assert caplog.text.count("mended them in memory") == 1
     assert path.read_bytes() == before

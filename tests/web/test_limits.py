@@ -3,20 +3,26 @@
 import asyncio
 import json
 import re
+import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 from aiohttp import web
 
-from edged.outputs.web import connections
+from edged.config.network import HttpConfig
+from edged.core import watchdog
+from edged.outputs.web import connections, server
 from edged.outputs.web.camera_routes import MAX_VIEWERS
 from edged.serving.budget import MAX_HELD_BYTES, MAX_WORK_BYTES
 from edged.serving.service import MAX_HTTP_REQUESTS
+from tests.support.process import free_port
 from tests.support.waiting import wait_for
 from tests.web.client import decoded, encoded
 
@@ -76,6 +82,20 @@ def test_a_connection_that_says_nothing_is_hung_up_on(monkeypatch):
             writer.close()
 
     asyncio.run(stay_silent())
+
+
+def test_the_watchdog_sees_a_stuck_loop_and_not_an_idle_one(monkeypatch):
+    monkeypatch.setattr(server, "MAX_CALLBACK_S", 0)
+    go_on, port = threading.Event(), free_port()
+    device = SimpleNamespace(health=lambda: go_on.wait(60) and {"state": "ok"})
+    with closing(server.Server(HttpConfig(listen=f"127.0.0.1:{port}"), device, None)):
+        wait_for(lambda: "http" not in watchdog.stalled())
+        with socket.create_connection(("127.0.0.1", port)) as caller:
+            caller.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+            wait_for(lambda: "http" in watchdog.stalled())
+            go_on.set()
+            assert b" 200 " in caller.recv(100)
+        wait_for(lambda: "http" not in watchdog.stalled())
 
 
 def test_overload_is_refused_while_the_others_still_wait(box):

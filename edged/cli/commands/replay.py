@@ -19,7 +19,7 @@ from edged.core.prediction import Task
 from edged.core.view import ViewStatus
 from edged.events.tally import Tally
 from edged.imaging.draw import draw
-from edged.imaging.video import VideoWriter
+from edged.imaging.video import video_writer
 from edged.pipeline.privacy import public_frame
 from edged.pipeline.replay import Step
 from edged.sources.reader import Reader
@@ -94,15 +94,13 @@ def _drawn(steps: Iterable[Step], camera: CameraConfig, task: Task, video: Path,
     every_frame = camera.model_copy(update={"source": Source("file", str(video)), "fps": None})
     frames, tally, shown = read_to_end(Reader(every_frame), video), Tally(), None
     frame = next(frames, None)
-    with VideoWriter(out) as writer:
+    with video_writer(out) as write:
         for step in steps:
             state = tally.state(camera, task)
             while frame and (frame.position_s < step.position_s or step.report is None):
                 prediction, tracks = (shown.prediction, shown.tracks) if shown else (None, ())
                 picture = public_frame(frame, camera).picture
-                writer.write(
-                    draw(picture, prediction, tracks=tracks, camera=camera, state=state), frame.position_s
-                )
+                write(draw(picture, prediction, tracks=tracks, camera=camera, state=state), frame.position_s)
                 frame = next(frames, None)
             shown = shown if step.report and step.report.subject else step.report
             for event in step.events:

@@ -106,9 +106,9 @@ def _of_device(health: Json, device: str) -> Iterator[Metric]:
 
 def _figures(figures: tuple[Figure, ...], label: str | None, parts: dict[str, Json]) -> Iterator[Metric]:
     """Yields a metric for each figure. A value that this machine cannot give is left out."""
-    for name, key, factor, words in figures:
+    for name, key, factor, help_text in figures:
         family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-        metric = family(f"edged_{name}", words)
+        metric = family(f"edged_{name}", help_text)
         for part, values in parts.items():
             labels, value = {label: part} if label else {}, values.get(key)
             samples = [(labels, value)]
