@@ -3,8 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TypeVar
 
 MAX_STALL_S = 15.0
@@ -19,29 +18,19 @@ def start_thread(part: str, run: Callable[[], None]) -> threading.Thread:
     """Starts a watched thread, which calls `heartbeat` in its loop. `part` names it, also in `health`."""
 
     def watched() -> None:
-        with working():
-            run()
+        try:
+            run_watched(run)
+        except BaseException:
+            _deadlines[thread] = -math.inf  # A thread that has died counts as stalled for good.
+            raise
 
     thread = threading.Thread(target=watched, name=part, daemon=True)
     thread.start()
     return thread
 
 
-@contextmanager
-def working(within_s: float = MAX_STALL_S) -> Iterator[None]:
-    """Watches this thread for one piece of work. If that raises, the thread counts as stalled for good."""
-    thread = threading.current_thread()
-    _deadlines[thread] = time.monotonic() + within_s
-    try:
-        yield
-    except BaseException:
-        _deadlines[thread] = -math.inf
-        raise
-    del _deadlines[thread]
-
-
 def run_watched(work: Callable[[], Result], within_s: float = MAX_STALL_S) -> Result:
-    """Watches a pool's thread for one job. Its exception goes to a future, and so is no stall."""
+    """Watches this thread for one piece of work, such as a job in a pool, even one that raises."""
     thread = threading.current_thread()
     _deadlines[thread] = time.monotonic() + within_s
     try:

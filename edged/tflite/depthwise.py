@@ -18,20 +18,14 @@ def faulty_weights(info: ModelInfo) -> list[TensorInfo]:
     """Finds the depthwise weights that have the fault."""
     found = {}
     for operator in info.operators:
-        if (
-            operator.name == "DEPTHWISE_CONV_2D"
-            and len(operator.inputs) > 1
-            and min(operator.inputs[:2]) >= 0
-        ):
-            given, weights = (info.tensors[index] for index in operator.inputs[:2])
-            hybrid = (given.dtype, weights.dtype) == ("float32", "int8")
-            if (
-                hybrid
-                and weights.scale > 0
-                and len(weights.shape) == 4
-                and 1 < weights.shape[3] <= MAX_CHANNELS
-            ):
-                found[weights.index] = weights
+        operands = operator.inputs[:2]
+        if operator.name != "DEPTHWISE_CONV_2D" or len(operands) < 2 or min(operands) < 0:
+            continue
+        given, weights = (info.tensors[index] for index in operands)
+        hybrid = (given.dtype, weights.dtype) == ("float32", "int8")
+        channels = weights.shape[_CHANNEL_AXIS] if len(weights.shape) == 4 else 0
+        if hybrid and weights.scale > 0 and 1 < channels <= MAX_CHANNELS:
+            found[weights.index] = weights
     return list(found.values())
 
 
