@@ -289,6 +289,8 @@ class EventLog:
         stored = State.load(self._folder, db)
         if not self._is_loaded or stored.number > self._state.number:
             self._load(stored)
+        elif not stored.epochs:  # The folder has been emptied, so what is still in memory is written again.
+            self._saved = 0
         self._note_change()
         return db
 

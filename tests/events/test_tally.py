@@ -2,7 +2,7 @@ import json
 
 from edged.config.camera import CameraConfig
 from edged.core.events import Event
-from edged.events.tally import MAX_LABELS, MAX_NAMES, Tally
+from edged.events.tally import MAX_LABELS, MAX_ZONES, Tally
 
 TABLE = {"table": {"points": [[0, 0], [1, 0], [1, 1]]}}
 EXIT = {"exit": {"points": [[0.5, 0], [0.5, 1]]}}
@@ -59,16 +59,40 @@ def test_an_ending_with_no_beginning_makes_no_count_negative():
     assert tally_of(event("left")).state(camera(objects=["person"]), "detect")["objects"] == {"person": 0}
 
 
-def test_line_counts_outlive_removing_and_turning_the_line():
-    tally = mid_visit()
-    assert tally.state(camera(), "detect")["lines"] == {}
-    counts = tally.state(camera(lines={"exit": {"points": [[0, 0.5], [1, 0.5]]}}), "detect")["lines"]["exit"]
-    assert (counts["right"], counts["up"], counts["down"]) == (1, 0, 0)
+def figures_after(*edits):
+    """Nine go in by the line `exit`, and then the lines are edited. Gives `in`, `out` and `inside` of each."""
+    tally, lines = Tally(), {"exit": EXIT["exit"] | {"in": "right"}}
+    tally.follow_lines(camera(lines=lines).lines, 0)
+    for _ in range(9):
+        tally.apply(event("crossed", line="exit", direction="right", way="in"))
+    for lines in edits:
+        tally.follow_lines(camera(lines=lines).lines, 9)
+    state = tally.state(camera(lines=lines), "detect")["lines"]
+    for counts in state.values():
+        assert (
+            sum(counts.get(each, 0) for each in ("left", "right", "up", "down"))
+            == counts["in"] + counts["out"]
+        )
+    return {name: (counts["in"], counts["out"], counts["inside"]) for name, counts in state.items()}
+
+
+def test_a_line_keeps_its_figures_when_it_is_flipped_turned_or_renamed():
+    across = {"points": [[0, 0.5], [1, 0.5]], "in": "up"}
+    assert figures_after({"exit": EXIT["exit"] | {"in": "left"}}) == {"exit": (9, 0, 9)}
+    assert figures_after({"exit": across}) == {"exit": (9, 0, 9)}
+    assert figures_after({"gate": EXIT["exit"] | {"in": "right"}, "new": across}) == {
+        "gate": (9, 0, 9),
+        "new": (0, 0, 0),
+    }
+
+
+def test_a_line_that_is_deleted_and_drawn_again_starts_at_zero():
+    assert figures_after({}, {"exit": EXIT["exit"] | {"in": "right"}}) == {"exit": (0, 0, 0)}
 
 
 def test_a_reset_zeroes_the_lines_and_leaves_who_is_there():
     tally = mid_visit()
-    tally.reset_counts()
+    tally.lines["exit"].reset()
     state, zero = tally.state(camera(lines=EXIT), "detect"), {"left": 0, "right": 0}
     assert state["lines"] == {"exit": {**zero, "by_label": {"person": zero}}}
     assert state["objects"] == {"person": 1}
@@ -93,7 +117,9 @@ def test_a_crash_in_a_later_run_is_timed_on_the_clock_of_that_run():
 
 def test_a_copy_shares_nothing_with_its_original():
     tally = mid_visit()
-    Tally.from_json(tally.to_json()).apply(event("crossed", line="exit", direction="right"))
+    for copy in (tally.copy(), Tally.from_json(tally.to_json())):
+        copy.apply(event("crossed", line="exit", direction="right"))
+        copy.apply(event("left"))
     assert tally == mid_visit()
 
 
@@ -108,10 +134,11 @@ def test_names_long_unused_are_forgotten_and_a_line_in_use_keeps_its_total():
     tally = Tally()
     for name in map(str, range(1000)):
         tally.apply(event("appeared", label=name))
-        tally.apply(event("crossed", label=name, line=name, direction="left"))
+        tally.apply(event("crossed", label=name, direction="left", line="other"))
+        tally.apply(event("entered", zone=name))
         tally.apply(event("crossed", label=name, line="exit", direction="left"))
         tally.apply(event("left", label=name))
     counts = tally.state(camera(lines=EXIT), "detect")["lines"]["exit"]
     assert counts["left"] == 1000
     assert len(tally.labels_seen) == len(counts["by_label"]) == MAX_LABELS
-    assert len(tally.to_json()["crossings"]) == MAX_NAMES
+    assert len(tally.to_json()["zone_labels"]) == MAX_ZONES
