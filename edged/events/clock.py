@@ -164,13 +164,14 @@ class Clock:
         """The epoch and the date of a moment that is surely so long ago. None if the log is younger."""
         epochs = self.epochs()
         present = later = epochs[-1]
+        off_s = 0.0  # Between boots. A boot whose date went back undoes one whose date was ahead.
         for epoch in reversed(epochs):
-            off_s = later.first_s + later.offset_s - epoch.last_s - epoch.offset_s
+            gap_s = later.first_s + later.offset_s - epoch.last_s - epoch.offset_s
             is_confirmed = later.boot != present.boot or present.last_s - later.first_s > CONFIRM_OFF_S
-            if epoch.boot != later.boot and is_confirmed and abs(off_s) <= MAX_OFF_S:
-                seconds -= off_s
-            if seconds <= epoch.last_s - epoch.first_s:
-                return epoch, epoch.last_s + epoch.dated_by_s - seconds
+            if epoch.boot != later.boot and abs(gap_s) <= MAX_OFF_S and (is_confirmed or gap_s < 0):
+                off_s += gap_s
+            if (left_s := seconds - max(0.0, off_s)) <= epoch.last_s - epoch.first_s:
+                return epoch, epoch.last_s + epoch.dated_by_s - left_s
             seconds, later = seconds - (epoch.last_s - epoch.first_s), epoch
         return None
 

@@ -236,11 +236,13 @@ class EventLog:
     def _commit(self, everything: bool = False) -> None:
         """Writes what the file lacks, and then shows it to the outputs, whether or not that worked."""
         changes = self._changes
-        if self.is_usable and self._retry.is_due:
+        while self.is_usable and self._retry.is_due:  # Twice only if the first try finds damage.
             with self._reporting_failure():
-                self._write(self._connect(), everything)
-                self.failure = None
+                is_mending = self._is_suspect
+                self._write(self._connect(is_mending), everything)
+                self.failure, self._is_suspect = None, self._is_suspect and not is_mending
                 self._retry.reset()
+                break
         if self._visible != self._state.number or self._changes != self._visible_changes:
             self._visible_changes = changes
             self.tallies = {camera: tally.copy() for camera, tally in self._state.tallies.items()}
@@ -263,8 +265,10 @@ class EventLog:
             cause = error.strerror if isinstance(error, OSError) else error
             advice = "free some space or mend state_dir"
             self.failure = f"cannot write to {self._file.path}: {cause}; {advice}; {_IN_MEMORY}"
-            self._is_suspect |= is_corruption(error)
             self._retry.fail()
+            if is_corruption(error) and not self._is_suspect:
+                self._is_suspect = True
+                self._retry.reset()
             if self._file.db and getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
                 with suppress(*DISK_ERRORS):  # Once the WAL is folded in, its space is used again.
                     self._file.db.execute("PRAGMA wal_checkpoint(RESTART)")
@@ -275,17 +279,17 @@ class EventLog:
         self.failure, self.is_usable = f"{words}; {_IN_MEMORY}", False
         self._file.close()
 
-    def _connect(self) -> Database:
-        if self._file.db and self._file.is_open and not self._is_suspect:
+    def _connect(self, is_mending: bool) -> Database:
+        if self._file.db and self._file.is_open and not is_mending:
             return self._file.db
         self._retention.check_disk()
         try:
-            db = self._file.open(self._is_suspect)
+            db = self._file.open(is_mending)
         except DISK_ERRORS:
             if not self._is_loaded and self.reader.exists():  # A disk that takes no writes may still be read.
                 self._load(self.reader.read(partial(State.load, self._folder)))
             raise
-        self._is_suspect, self.reader = False, self._new_reader()
+        self.reader = self._new_reader()
         stored = State.load(self._folder, db)
         if not self._is_loaded or stored.number > self._state.number:
             self._load(stored)

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
-from edged.store.history.counts import CountQuery, find_counts
-from edged.store.history.events import EventQuery, find_events
-from edged.store.history.periods import parse_period
-from edged.store.history.reader import FileReader
 
 from edged.config.camera import CameraConfig
+from edged.core.events import Event
+from edged.events.counts import CountQuery, find_counts
+from edged.events.periods import parse_period
+from edged.events.queries import EventQuery, find_events
+from edged.events.reader import Reader
+from edged.events.writer import COMMIT_INTERVAL_S
 from scripts.benchmarking.table import Row
 from scripts.benchmarking.usage import anonymous_mib
 from tests.support.history import Board, event
@@ -31,8 +33,9 @@ def history(_rig: object, _duration_s: float) -> Iterator[Row]:
     """Yields the rows for reading a million events, and for a day's writes."""
     with tempfile.TemporaryDirectory(dir="/var/tmp") as name:  # /tmp may be in memory, where no write counts.
         yield from _reading(Path(name, "large"))
-        yield _writing("history, idle: written in a day", Path(name, "idle"), 0, DAY_S, 1)
-        yield _writing("history, 3 events a second: written in a day", Path(name, "busy"), 3, 7200, 300)
+        yield _writing("event log, idle: written in a day", Path(name, "idle"), 0, DAY_S, 1)
+        work = "event log, 3 events a second and 60 parked objects: written in a day"
+        yield _writing(work, Path(name, "busy"), 3, 3600, 1000)
 
 
 def _reading(folder: Path) -> Iterator[Row]:
@@ -40,10 +43,9 @@ def _reading(folder: Path) -> Iterator[Row]:
     board = Board(folder, now - DAYS * DAY_S, keep_mb=1000)
     for count in range(5000, EVENTS + 1, 5000):
         times = (now - DAYS * DAY_S * (1 - n / EVENTS) for n in range(count - 5000, count))
-        board.history.add(event(at, _TYPES[n % 3], label=_LABELS[n % 5]) for n, at in enumerate(times))
-        assert board.history.commit()
+        board.add(_event(at, n) for n, at in enumerate(times))
     board.stop()
-    reader, day = FileReader(folder), parse_period(None, "yesterday", now)
+    reader, day = Reader(folder), parse_period(None, "yesterday", now)
     queries = {
         "a day's counts": lambda: find_counts(reader, CountQuery(day), _CAMERAS, now),
         "the history's first page": lambda: find_events(reader, EventQuery(types=("left",), limit=25)),
@@ -67,27 +69,35 @@ def _cpu_ms(query: Callable[[], Iterator[object]]) -> float:
     return 1000 * min(spent)
 
 
-def _growth_mib(reader: FileReader) -> float:
+def _growth_mib(reader: Reader) -> float:
     """The most by which this process grows while it lists every event."""
     before = anonymous_mib(os.getpid())
     return max(anonymous_mib(os.getpid()) for _ in find_events(reader, EventQuery())) - before
 
 
+def _event(at: float, number: int) -> Event:
+    return event(at, _TYPES[number % 3], label=_LABELS[number % 5], track=1000 + number // 3)
+
+
 def _writing(work: str, folder: Path, events_per_s: int, seconds: int, most_mb: int) -> Row:
-    """Runs on a made-up clock. The busy history is full by then, so the figure includes its pruning."""
-    board = Board(folder, time.time(), keep_mb=20)
-
-    def live(duration_s: int) -> int:
-        before = psutil.Process().io_counters().write_bytes
-        for _ in range(duration_s // 60):
-            board.history.add(
-                event(board.now + n / events_per_s, _TYPES[n % 3]) for n in range(60 * events_per_s)
-            )
-            board.wait(60)
-        return psutil.Process().io_counters().write_bytes - before
-
-    live(8 * 3600)  # Long enough to fill it.
-    written_mb = live(seconds) * DAY_S / seconds / 1e6
+    """Runs on a made-up clock. The busy log is full by then, so the figure includes its pruning."""
+    board = Board(folder, time.time(), outputs=["mqtt", "hook"], keep_mb=20)
+    if events_per_s:
+        for track in range(60):
+            board.cross(type="appeared", track=track), board.cross(type="entered", track=track, zone="bay")
+        for _ in range(20):
+            board.add(_event(board.now, n) for n in range(6000))
+            board.deliver("mqtt"), board.deliver("hook"), board.wait(400, step_s=10)
+    before, step_s = (
+        psutil.Process().io_counters().write_bytes,
+        int(COMMIT_INTERVAL_S) if events_per_s else 60,
+    )
+    for _ in range(seconds // step_s):
+        if events_per_s:
+            board.add(_event(board.now, n) for n in range(step_s * events_per_s))
+            board.deliver("mqtt"), board.log.maintain(), board.deliver("hook")
+        board.wait(step_s, step_s=step_s)
+    written_mb = (psutil.Process().io_counters().write_bytes - before) * DAY_S / seconds / 1e6
     board.stop()
     assert written_mb, "this file system does not count writes"
     return Row(work, f"{written_mb:.3g} MB", f"≤ {most_mb} MB", written_mb <= most_mb)

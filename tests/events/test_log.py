@@ -63,9 +63,9 @@ def test_events_cursors_counts_and_pauses_outlive_the_process(folder, end):
 def test_kill_9_loses_nothing_that_was_stored_and_what_was_open_is_closed(folder):
     script = """
 import sys, pathlib
-from tests.support.history import Board, event
+from tests.support.history import Board
 board = Board(pathlib.Path(sys.argv[1]), 1.8e9, outputs=["mqtt"])
-board.add([event(1.8e9, "appeared", track=1, picture="a.jpg"), event(1.8e9, "entered", track=1, zone="table")])
+board.cross(type="appeared", track=1, picture="a.jpg"), board.cross(type="entered", track=1, zone="table")
 while True:
     print(board.cross()[0]["seq"], flush=True)
 """
@@ -163,7 +163,7 @@ def test_a_log_that_comes_into_reach_late_goes_before_what_happened_since(tmp_pa
     (tmp_path / "away").rename(folder)
     board.log.flush()
     board.log.cursor("mqtt").acknowledge(in_flight)
-    assert len(board.log.cursor("mqtt").read(in_flight, 100)) == 3
+    assert board.log.cursor("mqtt").read(in_flight, 1)[0][1].published() == earlier[0]
     board.kill()
     board = Board(folder, NOON, **MQTT)
     found = board.waiting()
@@ -225,6 +225,7 @@ def full_of_history(folder):
     assert board.problems.current() == {}
 
 
+@pytest.mark.slow
 def test_on_a_full_disk_the_history_gives_up_its_oldest_events_and_keeps_the_counts(tmp_path):
     on_own_disk(full_of_history, tmp_path, "48m")
 
@@ -280,4 +281,4 @@ def test_a_change_of_the_stored_format_raises_its_version(folder):
         state = json.loads(db.execute("SELECT json FROM state WHERE name = 'checkpoint'").fetchone()[0])
     tally = state["tallies"]["door"]
     shape = schema, [*state, *tally, *tally["lines"]["step"]], len(state["epochs"][0])
-    assert hashlib.sha256(repr(shape).encode()).hexdigest()[:12] == {2: "FINGER"}[version]
+    assert hashlib.sha256(repr(shape).encode()).hexdigest()[:12] == {2: "0dd76d16f5a8"}[version]

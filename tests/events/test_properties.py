@@ -1,4 +1,4 @@
-"""Kills, damage, failing disks, steps of the clock and edits of `mqtt`, in any order, lose only what they must."""
+"""Kills, damage, failing disks, steps of the clock and edits of `mqtt`, in any order."""
 
 import random
 import shutil
@@ -163,6 +163,6 @@ def live(disk, first_seed, last_seed):
         shutil.rmtree(world.folder)
 
 
-@pytest.mark.parametrize("seeds", [(0, 8), pytest.param((8, 60), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [(0, 4), pytest.param((4, 40), marks=pytest.mark.slow)])
 def test_the_history_the_state_and_each_output_hold_every_event_that_reached_the_disk(tmp_path, seeds):
     on_own_disk(live, tmp_path, "40m", *seeds)

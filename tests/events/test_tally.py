@@ -60,7 +60,7 @@ def test_an_ending_with_no_beginning_makes_no_count_negative():
 
 
 def figures_after(*edits):
-    """Nine go in by the line `exit`, and then the lines are edited. Gives `in`, `out` and `inside` of each."""
+    """Nine go in by `exit`, and then the lines are edited. Gives `in`, `out` and `inside` of each."""
     tally, lines = Tally(), {"exit": EXIT["exit"] | {"in": "right"}}
     tally.follow_lines(camera(lines=lines).lines, 0)
     for _ in range(9):
