@@ -29,12 +29,18 @@ def video_writer(path: Path) -> Iterator[Callable[[Pixels, float], None]]:
         container.mux(stream.encode(frame))
 
     try:
-        with partial.open("wb") as file, av.open(file, "w", format="mp4") as container:
+        with partial.open("wb") as file:
+            container = av.open(file, "w", format="mp4")
             stream = container.add_stream("libx264", options={"preset": "veryfast"})
             stream.pix_fmt = "yuv420p"
             stream.time_base = stream.codec_context.time_base = _MILLISECOND
-            yield write
-            container.mux(stream.encode(None))
+            try:
+                yield write
+                container.mux(stream.encode(None))
+                container.close()
+            finally:
+                with suppress(OSError, av.FFmpegError):  # After a failure, its own would hide the cause.
+                    container.close()
         partial.replace(path)
     except BrokenPipeError:  # Of standard output, and no fault of this file's.
         raise
