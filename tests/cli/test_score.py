@@ -39,6 +39,7 @@ def test_crossings_match_one_to_one_on_their_own_line_and_direction():
         "2.5, door, left\n\n# lunch\n1:15, Road, UP",
         "\ufeffsep=;\nPosition_s;Line;Direction\n2,5;door;left\n0:01:15;road;up\n;;\n",
         'Monday\nline\tnote\tdirection\tposition_s\ndoor\t"a, b, c"\tleft\t2.5 s\nroad\t\tup\t75\n',
+        "2.5E+00,door,left\n7.5e1,road,up\n",
         "2.5 door left\n75   road up\n",
     ],
 )

@@ -48,6 +48,7 @@ def aligned(lines, classes):
         "cat\n???\ncrème brûlée\nn/a\nno\n",
         "# My labels\ncat\ncrème brûlée\nno\n",
         "cat\ncrème brûlée\nno\n\nMade on Monday.\n",
+        '```json\n// exported\n["cat", "crème brûlée", "no"]\n```\n',
         '["cat", "crème brûlée", "no"]',
         "[“cat”, “crème brûlée”, “no”]",
         '{"cat": 0, "no": 2, "crème brûlée": 1}',

@@ -75,6 +75,7 @@ TABLES = {
     "spaced groups": "a;b;c\n0,5;-1,25;3\n1\u202f234,5;0,125;2",
     "sep line": "sep=|\n" + CLEAN.replace(",", "|"),
     "title with a number": "Report; March,2026\n,,\n" + CLEAN,
+    "title and decimal commas": "Report, March\n" + CLEAN.replace(",", ";").replace(".", ","),
     "empty rows and columns": "\na,b,c,,\n\n0.5,-1.25,3,,\n,,,,\n1234.5,0.125,2,,\n\n",
     "upper case and spaces": " A , B , C\n0.5, -1.25, 3\n1234.5, 0.125, 2",
     "curly quotes": "“a”,“b”,“c”\n“0.5”,-1.25,3\n1234.5,0.125,2",
@@ -154,9 +155,9 @@ RECORDS = [dict(zip("abc", row, strict=True)) for row in ROWS]
         (json.dumps({"X": ROWS, "note": "it's # no comment"}).encode("utf-8-sig"), ONE_INPUT),
         (json.dumps({"data": ROWS}), ONE_INPUT),
         ("[0.5, -1.25, 3]\n\n[1234.5, 0.125, 2]\n", ONE_INPUT),
-        ('[["0.5", "-1,25", 3], // first\n[" 1234.5", 0.125, "2",],]', ONE_INPUT),
+        ('[["0.5", "-1,25", 3],\n[" 1234.5", 0.125, "2"]]', ONE_INPUT),
         (json.dumps(RECORDS), NAMED),
-        (json.dumps(RECORDS).upper().replace('{"A"', "{“A”"), NAMED),
+        (json.dumps(RECORDS).upper(), NAMED),
         ("\n".join(json.dumps(record | {"id": None}) for record in RECORDS), NAMED),
         (json.dumps({"inputs": {"b": [-1.25, 0.125], "a": [[0.5], [1234.5]], "c": [3, 2]}}), NAMED),
     ],
@@ -184,10 +185,12 @@ def test_quotes_of_another_kind_inside_a_string_do_no_harm(read):
         ("[" * 90 + "1" + "]" * 90, "differ in length or depth"),
         ('["' + "x" * 10**6 + '"' + ",1" * 10**5 + "]", "'xxxx.*' is not a number"),
         ("[1,2," + "9" * 30 + "]", "past 64 bits"),
+        ("[1,2,3] // first", "t.json:1: not JSON at column 9: .*no comments"),
+        ("{“x”: [1,2,3]}", 't.json:1: not JSON at column 2: .*only " quotes'),
         ("[]", "empty"),
         (" ", "empty"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_wrong_json_is_refused_by_cause(read, document, message):
     with pytest.raises(InputError, match=message):

@@ -41,6 +41,7 @@ def parse_labels(text: str, origin: str) -> LabelList:
         raise InputError(
             f"{origin} is a web page, rich text or a Git LFS pointer; give the plain list of labels"
         )
+    text = re.sub(r"(?m)^(```|//).*\n?", "", text)  # What comes along with pasted text.
     if re.search(r"^item\s*\{", text.lstrip(), re.MULTILINE):
         return _checked(origin, [_by_number(_label_map(text), origin)])
     if (document := parse_document(text, origin)) is not None:

@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,15 +19,8 @@ MAX_JSON_BYTES = 16 * 1024 * 1024
 MAX_JSON_RECORDS = 100_000
 
 _ENVELOPES = ("instances", "inputs")
+_STRICT = 'JSON has only " quotes, and no comments, ``` lines or commas before a closing bracket'
 _NOT_SPACE = re.compile(r"\S")
-# Proper strings are matched only so that they are kept as they are.
-_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
-_REPAIRS = (
-    (re.compile(_STRING + r"|(?://|#|```).*|/\*(?s:.*?)(?:\*/|\Z)"), " "),
-    (re.compile(_STRING + r"|,(?=\s*+[\]}])|[\u00a0\ufeff]"), " "),
-    (re.compile(_STRING + "|[“”„‘’']"), '"'),
-    (re.compile(_STRING + "|−"), "-"),
-)
 
 
 def read_json(path: Path, names: Collection[str]) -> list[tuple[str, Tensors]]:
@@ -52,7 +44,7 @@ def read_json(path: Path, names: Collection[str]) -> list[tuple[str, Tensors]]:
 
 
 def _documents(path: Path) -> Iterator[tuple[str, Any]]:
-    text = _as_strict_json(read_text(path, MAX_JSON_BYTES))
+    text = read_text(path, MAX_JSON_BYTES)
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
     line, start, end = 1, 0, 0
     while found := _NOT_SPACE.search(text, end):
@@ -60,25 +52,13 @@ def _documents(path: Path) -> Iterator[tuple[str, Any]]:
         try:
             document, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise InputError(
-                f"{path}:{error.lineno}: not JSON at column {error.colno}: {error.msg}"
-            ) from None
+            problem = f"{path}:{error.lineno}: not JSON at column {error.colno}: {error.msg}"
+            raise InputError(problem, fix=_STRICT) from None
         except RecursionError:
             raise InputError(f"{path}:{line}: the lists are nested too deeply") from None
         except ValueError as error:
             raise InputError(f"{path}:{line}: {error}") from None
         yield f"{path}:{line}", document
-
-
-def _as_strict_json(text: str) -> str:
-    """Undoes what word processors and hand editing add. Line numbers stay as they were."""
-    for pattern, repair in _REPAIRS:
-        text = pattern.sub(partial(_repaired, repair), text)
-    return text
-
-
-def _repaired(repair: str, match: re.Match[str]) -> str:
-    return match[1] or repair + "\n" * match[0].count("\n")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

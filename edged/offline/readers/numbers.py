@@ -2,22 +2,12 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 MAX_NUMBER_LENGTH = 400  # The largest float, written out, fits.
 
-_TIDY = str.maketrans(
-    {
-        "−": "-",
-        "–": "-",
-        "\u00a0": " ",
-        "\u202f": " ",
-        "\u2009": " ",
-        "’": "'",
-        "\u200b": None,
-        "\ufeff": None,
-    }
-)
+_TIDY = str.maketrans("−–’\u00a0\u202f\u2009", "--'   ", "\u200b\ufeff")
 _TIDY |= {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # Full-width ASCII.
 _WORDS = {"true": 1, "false": 0}
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "-inf", "infinity", "-infinity"}
@@ -30,7 +20,8 @@ _DECIMAL_OR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 def tidy(cell: str) -> str:
     """A cell without its quotes and padding, and with typographic signs made plain."""
-    return (cell if cell.isascii() else cell.translate(_TIDY)).strip(" \t\n\"'“”‘")
+    plain = cell if cell.isascii() else unicodedata.normalize("NFC", cell).translate(_TIDY)
+    return plain.strip(" \t\n\"'“”‘")
 
 
 def is_number(cell: str) -> bool:

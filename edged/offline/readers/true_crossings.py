@@ -1,26 +1,26 @@
 """A CSV of true line crossings, as people type it or a spreadsheet saves it."""
 
-import csv
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from edged.config.camera import LineConfig
 from edged.core.errors import InputError, suggestion
-from edged.core.text import read_text
 from edged.offline.crossings import LineCrossing
-from edged.offline.readers.numbers import tidy
+from edged.offline.readers.table import Table
 
 MAX_TRUTH_BYTES = 4 * 1024 * 1024
+MAX_TRUTH_COLUMNS = 16_384  # A whole spreadsheet.
 COLUMNS = ("position_s", "line", "direction")
 
-_TIME = re.compile(r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?(\d{1,9}(?:[.,]\d*)?|[.,]\d+) ?s?", re.ASCII)
-_REMARK = re.compile(r"\s*(```|#(?![A-Z/0]+[!?]?[,;\t]))")  # #N/A and its kin are times gone wrong.
+_TIME = re.compile(
+    r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?((?:\d{1,9}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?) ?s?", re.ASCII
+)
 
 
 def read_crossings(path: Path, lines: Mapping[str, LineConfig]) -> list[LineCrossing]:
     """Reads rows of `position_s,line,direction`. A header may give the columns in another order."""
-    rows = list(_rows(path))
+    rows = list(Table(path, MAX_TRUTH_BYTES, MAX_TRUTH_COLUMNS).records())
     headings = [[cell.casefold().replace(" ", "_") for cell in cells] for _, cells in rows]
     header = next((index for index, cells in enumerate(headings) if set(COLUMNS) <= set(cells)), -1)
     if not rows:
@@ -35,25 +35,6 @@ def read_crossings(path: Path, lines: Mapping[str, LineConfig]) -> list[LineCros
         except ValueError as error:
             raise InputError(f"{path}:{number}: {error}", file=path) from None
     return crossings
-
-
-def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not empty or a remark, with its line number."""
-    lines = read_text(path, MAX_TRUTH_BYTES).split("\n")
-    numbered = [(n, line) for n, line in enumerate(lines, 1) if not _REMARK.match(line)]
-    # A comma may also be a decimal mark, so another separator wins if most rows have two of it.
-    counts = {mark: sum(line.count(mark) >= 2 for _, line in numbered) for mark in ";\t|,"}
-    separator = next((mark for mark, count in counts.items() if 2 * count > max(counts.values())), " ")
-    for number, line in numbered:
-        try:
-            cells = [
-                tidy(cell)
-                for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            ]
-        except csv.Error as error:
-            raise InputError(f"{path}:{number}: this is not CSV ({error})", file=path) from None
-        if any(cells) and not cells[0].casefold().startswith("sep="):
-            yield number, cells
 
 
 def _crossing(cells: Sequence[str], columns: Sequence[int], lines: Mapping[str, LineConfig]) -> LineCrossing:
