@@ -13,8 +13,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edged.api.keywords import section_from
 from edged.config.camera import DEFAULT_THRESHOLD
+from edged.config.loader import section_from
 from edged.config.model import ModelConfig
 from edged.core.errors import InputError, ModelError, TooLarge, blaming
 from edged.core.frame import Picture

@@ -9,9 +9,9 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from edged.api.keywords import keyword_error, section_from
 from edged.config.camera import CameraConfig
 from edged.config.labels import named_labels, respelled
+from edged.config.loader import keyword_error, section_from
 from edged.core.errors import InputError
 from edged.core.events import Event, Track, published
 from edged.core.geometry import area

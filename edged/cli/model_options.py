@@ -14,7 +14,7 @@ from edged.cli.options import NumberRange
 from edged.cli.printing import progress
 from edged.config.camera import DEFAULT_THRESHOLD
 from edged.config.document import parse
-from edged.config.loader import explain
+from edged.config.loader import mistakes_of
 from edged.config.model import DECODERS, ModelConfig
 from edged.config.syntax import Mistake
 from edged.model.catalog import find_model
@@ -89,9 +89,9 @@ def model_config(path: Path, flags: Mapping[str, str | None]) -> ModelConfig:
     try:
         return ModelConfig.model_validate({"path": model_file(path), **given})
     except ValidationError as error:
-        keys, message = explain(error)[0]
+        keys, message = mistakes_of(error)[0]
         inner = "".join(f"{key}: " for key in keys[1:] if isinstance(key, str))
-        raise click.BadParameter(inner + message, param_hint=f"--{keys[0]}") from None
+        raise click.BadParameter(f"{inner}{message}", param_hint=f"--{keys[0]}") from None
 
 
 def model_file(path_or_name: Path | str) -> Path:

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from edged.config.camera import ANY_LABEL, CameraConfig, LineConfig, ZoneConfig
-from edged.config.syntax import KeyPath
-from edged.core.errors import suggestion
+from edged.core.errors import KeyPath, suggestion
 
 _SHOWN = 8
 

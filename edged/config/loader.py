@@ -3,10 +3,11 @@
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -14,12 +15,14 @@ from pydantic_core import ErrorDetails
 from edged.config.camera import CameraConfig
 from edged.config.schema import Config
 from edged.config.syntax import QUOTE_IT, Document, Mistake
+from edged.config.values import Section
 from edged.core.errors import ConfigError, EdgedError, InputError, KeyPath, TooLarge, suggestion
 from edged.core.text import decode_text, encoding_of, printable, read_bytes, read_text
 
 MAX_CONFIG_BYTES = 256 * 1024
 MAX_MISTAKES_SHOWN = 20
 
+AnySection = TypeVar("AnySection", bound=Section)
 Mistakes = Iterable[tuple[KeyPath, str | EdgedError]]  # Each key, and what is wrong with it.
 
 _EXPECTED = {
@@ -117,9 +120,17 @@ def named_state_dir(path: Path) -> Path | None:
         return None
 
 
-def explain(error: ValidationError) -> list[tuple[KeyPath, str]]:
-    """The first mistakes that validation found, each as its key and a plain sentence."""
-    return [(key, str(reason)) for key, reason in mistakes_of(error)]
+def section_from(kind: type[AnySection], keys: Mapping[str, object]) -> AnySection:
+    """The section that keys from outside a file describe, such as keywords. Raises ConfigError."""
+    try:
+        return kind.model_validate(dict(keys))
+    except ValidationError as error:
+        raise keyword_error(mistakes_of(error)) from None
+
+
+def keyword_error(mistakes: Mistakes) -> ConfigError:
+    """One error with a line for each key and what is wrong with it."""
+    return ConfigError.of([ConfigError(f"{dotted(key)}: {reason}", key=key) for key, reason in mistakes])
 
 
 def mistakes_of(error: ValidationError) -> list[tuple[KeyPath, str | EdgedError]]:

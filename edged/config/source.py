@@ -20,15 +20,8 @@ _FORMS = "use rtsp://, http://, rtmp://, tcp://, /dev/video0, picamera, or a vid
 _IN_PARAMETER = r"(?i)[/?&;]\w*(pass|pwd|user|usr|token|auth|key|mail)\w*=[^&;]*$"
 
 Kind = Literal["rtsp", "http", "v4l2", "picamera", "file", "rtmp", "tcp"]
-_SCHEMES: dict[str, Kind] = {"tcp": "tcp"}
-_SCHEMES |= {
-    "rtsp": "rtsp",
-    "rtsps": "rtsp",
-    "http": "http",
-    "https": "http",
-    "rtmp": "rtmp",
-    "rtmps": "rtmp",
-}
+_SCHEMES: dict[str, Kind] = {"rtsp": "rtsp", "http": "http", "rtmp": "rtmp", "tcp": "tcp"}
+_SCHEMES |= {"rtsps": "rtsp", "https": "http", "rtmps": "rtmp"}
 
 
 @dataclass(frozen=True)

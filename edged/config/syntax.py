@@ -5,8 +5,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from edged.core.errors import ConfigError, with_fix
-from edged.core.errors import KeyPath as KeyPath
+from edged.core.errors import ConfigError, KeyPath, with_fix
 
 if TYPE_CHECKING:
     import yaml

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
 from edged.config.camera import CameraConfig
 from edged.config.document import parse
-from edged.config.loader import MAX_CONFIG_BYTES, ConfigFile, load_config
+from edged.config.loader import MAX_CONFIG_BYTES, AnySection, ConfigFile, load_config
 from edged.config.model import ModelConfig
 from edged.config.network import MqttConfig
 from edged.config.schema import MAX_CAMERAS, MAX_MODELS, default_device, default_state_dir
@@ -20,8 +20,6 @@ from edged.core.errors import ConfigError, InputError, UnsetVariable
 from edged.core.text import read_text
 from edged.doctor.account import Account, environment_of
 from edged.doctor.finding import Finding, failure
-
-Part = TypeVar("Part", bound=Section)
 
 
 @dataclass(frozen=True)
@@ -72,12 +70,12 @@ def _salvage(path: Path) -> Settings:
         return defaults
     top = {key.lower(): value for key, value in data.items()}
 
-    def section(kind: type[Part], given: Any) -> Part | None:
+    def section(kind: type[AnySection], given: Any) -> AnySection | None:
         with suppress(ValidationError):
             return kind.model_validate(given, context={"folder": path.absolute().parent})
         return None
 
-    def sections(kind: type[Part], given: Any, limit: int) -> dict[str, Part | None]:
+    def sections(kind: type[AnySection], given: Any, limit: int) -> dict[str, AnySection | None]:
         named = list(given.items())[:limit] if isinstance(given, dict) else []
         # A key that is not a name may be a stray line with a password in it.
         return {name: section(kind, each) for name, each in named if section(_Identity, {"device": name})}

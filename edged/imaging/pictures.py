@@ -59,13 +59,13 @@ def size_for_model(input_size: Size = (0, 0)) -> Size:
     return side, side
 
 
-def read_picture(path: Path, at_least: Size | None = None) -> Decoded:
+def read_picture(path: Path, at_least: Size) -> Decoded:
     """Reads and decodes a picture file."""
     return decode_picture(read_bytes(path, MAX_PICTURE_BYTES), str(path), at_least)
 
 
-def decode_picture(data: bytes, origin: str, at_least: Size | None = None) -> Decoded:
-    """Decodes a file. With `at_least`, a JPEG or a huge picture is reduced, but not below that size."""
+def decode_picture(data: bytes, origin: str, at_least: Size) -> Decoded:
+    """Decodes a file. A JPEG or a huge picture is reduced, but not below the size `at_least`."""
     with _opened(data, origin) as image:
         whole = image.size
         _reduce(image, at_least)
@@ -81,7 +81,7 @@ def decode_picture(data: bytes, origin: str, at_least: Size | None = None) -> De
     return Decoded(picture, _turned(whole, turn) if reduced else picture.size)
 
 
-def decoding_cost(data: bytes, at_least: Size | None = None, origin: str = "the picture") -> int:
+def decoding_cost(data: bytes, at_least: Size, origin: str = "the picture") -> int:
     """The most memory that `decode_picture` will take, in bytes, from the header alone."""
     with _opened(data, origin) as image:
         whole = image.size
@@ -89,7 +89,7 @@ def decoding_cost(data: bytes, at_least: Size | None = None, origin: str = "the 
         return _cost(image, whole, at_least)
 
 
-def _cost(image: "Image", whole: Size, at_least: Size | None) -> int:
+def _cost(image: "Image", whole: Size, at_least: Size) -> int:
     pixels = image.width * image.height
     if factor := _shrink_factor(image, at_least):  # The decoded picture, one strip, and the result twice.
         cost = 4 * pixels + 30 * max(_STRIP_PIXELS, image.width * factor) + 6 * pixels // factor**2
@@ -102,7 +102,7 @@ def _cost(image: "Image", whole: Size, at_least: Size | None) -> int:
     return cost
 
 
-def _check_memory(image: "Image", whole: Size, at_least: Size | None, origin: str) -> None:
+def _check_memory(image: "Image", whole: Size, at_least: Size, origin: str) -> None:
     """Refuses a huge picture that would drive a small board out of memory."""
     if whole[0] * whole[1] <= MAX_WHOLE_PIXELS:
         return
@@ -148,15 +148,15 @@ def _what_it_is(data: bytes) -> str:
     return "is not a picture that edged can read; use JPEG, PNG, BMP, GIF, WebP or TIFF"
 
 
-def _reduce(image: "Image", at_least: Size | None) -> None:
-    if at_least and image.format in ("JPEG", "MPO"):
+def _reduce(image: "Image", at_least: Size) -> None:
+    if image.format in ("JPEG", "MPO"):
         image.draft(None, _turned(at_least, _to_upright(image)[1]))
 
 
-def _shrink_factor(image: "Image", at_least: Size | None) -> int | None:
+def _shrink_factor(image: "Image", at_least: Size) -> int | None:
     """By how much a huge picture is shrunk after decoding, whichever way up it is. None for any other."""
     # A float picture's range is judged from all of it at once.
-    if not at_least or image.width * image.height <= MAX_WHOLE_PIXELS or image.mode == "F":
+    if image.width * image.height <= MAX_WHOLE_PIXELS or image.mode == "F":
         return None
     return max(1, min(image.size) // max(at_least))
 

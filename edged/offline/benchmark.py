@@ -11,9 +11,8 @@ from edged.config.model import ModelConfig
 from edged.core.frame import Picture
 from edged.core.model import ModelInfo
 from edged.model.model import Model
-from edged.offline.batches import prepare
 from edged.offline.readers.arrays import Sample
-from edged.offline.samples import sample_inputs
+from edged.offline.samples import prepare, sample_inputs
 from edged.runtime.workers import Workers
 
 THREAD_COUNTS = (1, 2, 3, 4, 6, 8)

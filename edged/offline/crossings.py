@@ -35,14 +35,12 @@ def crossings_of(events: Iterable[Event]) -> list[LineCrossing]:
     return [LineCrossing(e.position_s, e.line, e.direction) for e in events if e.line and e.direction]
 
 
-def compare(
-    true: Sequence[LineCrossing], counted: Sequence[LineCrossing], tolerance_s: float = TOLERANCE_S
-) -> list[DirectionScore]:
+def compare(true: Sequence[LineCrossing], counted: Sequence[LineCrossing]) -> list[DirectionScore]:
     """Matches crossings one to one, on the same line and in the same direction, within the tolerance."""
     scores = []
     for way in sorted({crossing[1:] for crossing in (*true, *counted)}):
         a, b = (sorted(each.position_s for each in side if each[1:] == way) for side in (true, counted))
-        scores.append(DirectionScore(*way, len(a), len(b), *_unmatched(a, b, tolerance_s)))
+        scores.append(DirectionScore(*way, len(a), len(b), *_unmatched(a, b)))
     return scores
 
 
@@ -59,13 +57,11 @@ def totals(scores: Sequence[DirectionScore]) -> Json:
     }
 
 
-def _unmatched(
-    true: list[float], counted: list[float], tolerance_s: float
-) -> tuple[list[float], list[float]]:
+def _unmatched(true: list[float], counted: list[float]) -> tuple[list[float], list[float]]:
     """The true and the counted times that find no partner. On sorted times, greedy pairing is optimal."""
     missed, extra, i, j = [], [], 0, 0
     while i < len(true) and j < len(counted):
-        if abs(true[i] - counted[j]) <= tolerance_s + 1e-9:
+        if abs(true[i] - counted[j]) <= TOLERANCE_S + 1e-9:
             i, j = i + 1, j + 1
         elif true[i] < counted[j]:
             missed.append(true[i])

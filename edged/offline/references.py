@@ -9,11 +9,11 @@ from edged.core.model import Tensors
 from edged.core.prediction import Prediction
 from edged.decoders.raw import real_outputs
 from edged.model.model import Model
-from edged.offline.batches import prepare
 from edged.offline.comparison import Pairs, agreement, paired, same_top_class, within
 from edged.offline.inputs import Inputs
 from edged.offline.readers.arrays import Sample
 from edged.offline.readers.numpy_arrays import read_numpy
+from edged.offline.samples import prepare
 
 # For each sample: where it is from, its agreement, and its outputs.
 Agreements = Iterator[tuple[str, float, Pairs]]

@@ -1,19 +1,42 @@
-"""What a model takes as one sample, and the checks on samples that come from a file."""
+"""Samples for a model: what it takes as one, the checks on those from a file, and running them in batches."""
 
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
 from edged.core.errors import InputError
 from edged.core.frame import Picture
 from edged.core.model import TensorInfo, Tensors
+from edged.core.prediction import Prediction
 from edged.core.quantization import is_quantized, real_range
-from edged.model.model import Model
+from edged.model.model import Model, Prepared
 from edged.offline.readers.arrays import Sample
 
+Tag = TypeVar("Tag")
+
 log = logging.getLogger(__name__)
+
+
+def prepare(model: Model, sample: Sample) -> Prepared:
+    """Turns a picture or arrays into the model's input."""
+    return model.prepare(sample) if isinstance(sample, Picture) else model.prepare_tensors(sample)
+
+
+def predict_all(
+    model: Model, tagged: Iterable[tuple[Tag, Sample]], batch: int, threshold: float
+) -> Iterator[tuple[Tag, Prediction]]:
+    """Predicts for each sample, in order, and gives each prediction with its tag.
+
+    The last batch may be short. A sample is let go once it is prepared.
+    """
+    waiting = ((tag, prepare(model, sample)) for tag, sample in tagged)
+    while group := list(islice(waiting, batch)):
+        tags, prepared = zip(*group, strict=True)
+        yield from zip(tags, model.predict_batch(prepared, threshold), strict=True)
 
 
 def sample_inputs(model: Model) -> tuple[TensorInfo, ...]:

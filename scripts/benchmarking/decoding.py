@@ -24,7 +24,8 @@ MODELS = {
 
 def decoding(_rig: object, _duration_s: float) -> Iterator[Row]:
     """Gives a row for each model, on a picture of a bus and four people."""
-    picture = decode_picture(needs.shared("data/images/bus.jpg").read_bytes(), "bus.jpg").picture
+    data = needs.shared("data/images/bus.jpg").read_bytes()
+    picture = decode_picture(data, "bus.jpg", (1080, 1080)).picture
     for work, name in MODELS.items():
         with Workers() as workers:
             model = Model(name, ModelConfig(path=needs.shared(f"data/models/{name}"), threads=1), workers)

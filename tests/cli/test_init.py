@@ -14,7 +14,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from edged.cli.setup.answers import Answer, broker_keys
+from edged.cli.setup.answers import TypedAddress, broker_keys
 from edged.cli.setup.camera_search import bare_host
 from edged.cli.setup.text import config_text
 from edged.config.loader import load_config, parse_config
@@ -385,4 +385,4 @@ def test_any_password_reads_back_exactly(password):
     ],
 )
 def test_a_broker_is_understood_as_people_write_it(address, expected):
-    assert {key: value for key, value in broker_keys(Answer(address)).items() if value} == expected
+    assert {key: value for key, value in broker_keys(TypedAddress(address)).items() if value} == expected

@@ -19,6 +19,7 @@ from edged.imaging.pictures import decode_picture, decoding_cost
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore:Image size")
 
 RED, GREEN, BLUE, WHITE = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255)
+WHOLE = (10_000, 10_000)  # No picture here is reduced at this size.
 
 
 def quarters(width=64, height=32):
@@ -33,8 +34,8 @@ def saved(image, kind, **options):
     return file.getvalue()
 
 
-def pixels(data, **options):
-    return decode_picture(data, "a picture", **options).picture.planes[0]
+def pixels(data, at_least=WHOLE):
+    return decode_picture(data, "a picture", at_least).picture.planes[0]
 
 
 def assert_looks_like(rgb, image):
@@ -97,7 +98,7 @@ def test_transparent_pixels_are_white_whatever_they_hide():
 def test_exif_orientation_is_applied(kind, orientation):
     tagged = Image.open(io.BytesIO(saved(quarters(), "PNG", exif=exif(orientation))))
     upright = ImageOps.exif_transpose(tagged)
-    decoded = decode_picture(saved(quarters(), kind, exif=exif(orientation)), "a picture")
+    decoded = decode_picture(saved(quarters(), kind, exif=exif(orientation)), "a picture", WHOLE)
     assert_looks_like(decoded.picture.planes[0], upright)
     assert decoded.size == upright.size
 
@@ -115,7 +116,7 @@ def test_a_large_jpeg_is_reduced_but_never_below_the_upright_size_asked_for():
 
 def test_the_cost_follows_the_reduction_except_for_a_progressive_jpeg():
     plain, progressive = (saved(quarters(1600, 800), "JPEG", progressive=flag) for flag in (False, True))
-    assert decoding_cost(plain, None) >= 1600 * 800 * 7
+    assert decoding_cost(plain, WHOLE) >= 1600 * 800 * 7
     assert 200 * 100 * 7 <= decoding_cost(plain, (200, 100)) < 1600 * 800
     assert decoding_cost(progressive, (200, 100)) > 1600 * 800 * 3
 
@@ -123,9 +124,9 @@ def test_the_cost_follows_the_reduction_except_for_a_progressive_jpeg():
 @pytest.mark.parametrize("side", [7072, 10_000, 100_000])
 def test_more_than_50_megapixels_are_refused_from_the_header(side):
     with pytest.raises(TooLarge, match=r"huge\.png.*50 megapixels"):
-        decode_picture(png_header(side, side), "huge.png")
+        decode_picture(png_header(side, side), "huge.png", WHOLE)
     with pytest.raises(TooLarge):
-        decoding_cost(png_header(side, side), None)
+        decoding_cost(png_header(side, side), WHOLE)
 
 
 PEAK = """
@@ -152,7 +153,7 @@ def test_a_huge_picture_that_is_shrunk_in_strips_looks_the_same(kind, mode, monk
     monkeypatch.setattr(pictures, "MAX_WHOLE_PIXELS", 1000)
     monkeypatch.setattr(pictures, "_STRIP_PIXELS", 1000)
     data = saved(quarters(96, 48).convert(mode), kind, exif=exif(6))
-    whole, decoded = decode_picture(data, "a picture"), decode_picture(data, "a picture", (16, 16))
+    whole, decoded = decode_picture(data, "a picture", WHOLE), decode_picture(data, "a picture", (16, 16))
     assert decoded.size == whole.size
     assert_looks_like(decoded.picture.planes[0], Image.fromarray(whole.picture.planes[0]).reduce(3))
 
@@ -182,7 +183,7 @@ def test_the_cost_needs_no_pixel_data():
 )
 def test_what_cannot_be_read_is_refused_by_cause(data, cause):
     with pytest.raises(InputError, match=rf"^x\.jpg .*{cause}"):
-        decode_picture(data, "x.jpg")
+        decode_picture(data, "x.jpg", WHOLE)
 
 
 @given(

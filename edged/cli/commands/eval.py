@@ -17,11 +17,11 @@ from edged.cli.printing import Failures, print_json, print_line, print_table, pr
 from edged.core.errors import InputError, ModelError
 from edged.core.payloads import Json
 from edged.model.model import Model
-from edged.offline.batches import predict_all
 from edged.offline.datasets import read_dataset
 from edged.offline.detector_evaluation import DetectorScore, labelled_pictures
 from edged.offline.evaluation import Confusion
 from edged.offline.readers.yolo_dataset import find_data_yaml, read_yolo_dataset
+from edged.offline.samples import predict_all
 
 MAX_MISTAKES_SHOWN = 3
 MAX_UNSCORED_SHOWN = 10

@@ -20,9 +20,9 @@ from edged.cli.printing import Failures, print_json, print_line, progress
 from edged.core.frame import Picture
 from edged.core.payloads import result_json
 from edged.core.prediction import Prediction
-from edged.offline.batches import predict_all
 from edged.offline.inputs import InputFile, count_samples, read_inputs
 from edged.offline.readers.arrays import Sample
+from edged.offline.samples import predict_all
 
 MAX_VALUES_SHOWN = 12
 

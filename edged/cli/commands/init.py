@@ -10,7 +10,7 @@ import click
 from edged.cli.findings import user_option
 from edged.cli.options import config_option
 from edged.cli.printing import print_line
-from edged.cli.setup.answers import Answer, live_page_keys
+from edged.cli.setup.answers import TypedAddress, live_page_keys
 from edged.cli.setup.folder import ConfigFolder
 from edged.cli.setup.questions import DEFAULT_MODEL, ask_live_page
 from edged.cli.setup.text import config_text
@@ -82,8 +82,8 @@ def command(
     keep_failed: bool,
     force: bool,
     user: str | None,
-    objects: str | None = None,
-    live_page: str | None = None,
+    objects: str | None,
+    live_page: str | None,
 ) -> None:
     """Write a first config, trying each answer.
 
@@ -95,8 +95,8 @@ def command(
     may_ask = not (camera and broker)
     if may_ask and not (sys.stdin and sys.stdin.isatty()):
         raise click.UsageError("there is no terminal to ask in; give --camera and --broker")
-    camera_answer = _given("camera", Answer(camera or "", camera_username, camera_password))
-    broker_answer = _given("broker", Answer(broker or "", broker_username, broker_password, broker_ca))
+    camera_answer = _given("camera", TypedAddress(camera or "", camera_username, camera_password))
+    broker_answer = _given("broker", TypedAddress(broker or "", broker_username, broker_password, broker_ca))
     account = find_account(config_path, user)
     folder = ConfigFolder(config_path, account)
     folder.check_writable()
@@ -111,7 +111,9 @@ def command(
         raise click.UsageError("--home-assistant needs a broker")
     if home_assistant or (mqtt and may_ask and click.confirm("Announce this device to Home Assistant?")):
         mqtt["home_assistant"] = True
-    models = {MODEL_NAME: interview.model(Answer(model or DEFAULT_MODEL) if model or not may_ask else None)}
+    models = {
+        MODEL_NAME: interview.model(TypedAddress(model or DEFAULT_MODEL) if model or not may_ask else None)
+    }
     cameras[camera_name]["objects"] = interview.objects(models[MODEL_NAME], objects) or None
     http = live_page_keys(live_page or (ask_live_page() if may_ask else None))
 
@@ -128,8 +130,8 @@ def command(
         print_line(f"The live page will be at http://{page.listen}, for this device only.")
 
 
-def _given(kind: str, answer: Answer) -> Answer | None:
-    if not answer.address and answer != Answer(""):
+def _given(kind: str, answer: TypedAddress) -> TypedAddress | None:
+    if not answer.address and answer != TypedAddress(""):
         raise click.UsageError(f"the other --{kind} flags need --{kind} itself")
     return answer if answer.address else None
 

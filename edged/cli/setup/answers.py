@@ -5,21 +5,15 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import unquote
-
-from pydantic import ValidationError
 
 from edged.cli.setup.text import Keys
 from edged.config.camera import CameraConfig
 from edged.config.labels import respelled
-from edged.config.loader import explain
+from edged.config.loader import AnySection, section_from
 from edged.config.network import HttpConfig
 from edged.config.source import parse_source
-from edged.config.values import Section
-from edged.core.errors import InputError
-
-Part = TypeVar("Part", bound=Section)
+from edged.core.errors import ConfigError, InputError
 
 NO_BROKER = "none"
 
@@ -31,7 +25,7 @@ _BROKER = re.compile(
 
 
 @dataclass(frozen=True)
-class Answer:
+class TypedAddress:
     """An address with its login, as the user gave them. Any of it may hold a password."""
 
     address: str = field(repr=False)
@@ -40,7 +34,7 @@ class Answer:
     ca: Path | None = None
 
 
-def camera_keys(answer: Answer) -> Keys:
+def camera_keys(answer: TypedAddress) -> Keys:
     """The keys of a camera's section."""
     try:
         source = parse_source(answer.address, Path.cwd(), bool(answer.username))
@@ -50,7 +44,7 @@ def camera_keys(answer: Answer) -> Keys:
     return {"source": address, "username": answer.username or None, "password": answer.password or None}
 
 
-def broker_keys(answer: Answer) -> Keys:
+def broker_keys(answer: TypedAddress) -> Keys:
     """The keys of the `mqtt` section."""
     parts = _BROKER.fullmatch(answer.address.strip())
     if not parts:
@@ -84,12 +78,11 @@ def live_page_keys(reach: str | None) -> Keys | bool | None:
     return True if reach else None
 
 
-def validated(kind: type[Part], keys: Keys) -> Part:
+def validated(kind: type[AnySection], keys: Keys) -> AnySection:
     """The section that these keys make, or an InputError that names their mistakes."""
     if any(re.search("[\0\ud800-\udfff]", value) for value in keys.values() if isinstance(value, str)):
         raise InputError("the answer holds bytes that are not text; set the terminal to UTF-8")
     try:
-        return kind.model_validate(keys)
-    except ValidationError as error:
-        mistakes = (f"{'.'.join(map(str, where))}: {what}" for where, what in explain(error))
-        raise InputError(". ".join(mistakes)) from None
+        return section_from(kind, keys)
+    except ConfigError as error:
+        raise InputError(". ".join(map(str, error.mistakes))) from None

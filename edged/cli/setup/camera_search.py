@@ -9,7 +9,7 @@ import click
 
 from edged.cli.found_cameras import STREAM_HEADINGS, parse_host, search_host, stream_row, title
 from edged.cli.printing import print_line, print_table
-from edged.cli.setup.answers import Answer
+from edged.cli.setup.answers import TypedAddress
 
 FIND = "find"
 
@@ -37,7 +37,7 @@ def choose_camera() -> str | None:
     return cameras[_choose("Camera to use", ("camera",), [(title(camera),) for camera in cameras])].address
 
 
-def with_stream(answer: Answer, may_ask: bool) -> Answer:
+def with_stream(answer: TypedAddress, may_ask: bool) -> TypedAddress:
     """Replaces a bare address by that of a stream: the smallest, unless the user picks another."""
     if not (server := bare_host(answer.address)):
         return answer

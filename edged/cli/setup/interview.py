@@ -12,7 +12,14 @@ import click
 from edged.cli.findings import print_finding
 from edged.cli.printing import print_line
 from edged.cli.setup import questions
-from edged.cli.setup.answers import NO_BROKER, Answer, broker_keys, camera_keys, object_labels, validated
+from edged.cli.setup.answers import (
+    NO_BROKER,
+    TypedAddress,
+    broker_keys,
+    camera_keys,
+    object_labels,
+    validated,
+)
 from edged.cli.setup.camera_search import with_stream
 from edged.cli.setup.folder import ConfigFolder
 from edged.cli.setup.text import Keys
@@ -45,19 +52,19 @@ class Interview:
     may_ask: bool
     keep_failed: bool
 
-    def camera(self, name: str, given: Answer | None) -> Keys:
+    def camera(self, name: str, given: TypedAddress | None) -> Keys:
         """Settles the camera, and gives its keys."""
 
-        def attempt(answer: Answer) -> Tried:
+        def attempt(answer: TypedAddress) -> Tried:
             keys = camera_keys(with_stream(answer, self.may_ask))
             return keys, examine_camera(name, validated(CameraConfig, keys), self.account, self.running)
 
         return self._settle("camera", given, questions.ask_camera, attempt)
 
-    def broker(self, device: str, given: Answer | None) -> Keys:
+    def broker(self, device: str, given: TypedAddress | None) -> Keys:
         """Settles the broker, and gives its keys. There are none if the user wants no broker."""
 
-        def attempt(answer: Answer) -> Tried:
+        def attempt(answer: TypedAddress) -> Tried:
             if answer.address.lower() == NO_BROKER:
                 return {}, [Finding("broker", None, "skip", "the config uses none")]
             keys = broker_keys(answer)
@@ -65,7 +72,7 @@ class Interview:
 
         return self._settle("broker", given, questions.ask_broker, attempt)
 
-    def model(self, given: Answer | None) -> Keys:
+    def model(self, given: TypedAddress | None) -> Keys:
         """Settles the model, puts its files beside the config, and gives its keys."""
         return self._settle("model", given, questions.ask_model, self._attempt_model)
 
@@ -88,7 +95,11 @@ class Interview:
                 given = None
 
     def _settle(
-        self, kind: str, answer: Answer | None, ask: Callable[[], Answer], attempt: Callable[[Answer], Tried]
+        self,
+        kind: str,
+        answer: TypedAddress | None,
+        ask: Callable[[], TypedAddress],
+        attempt: Callable[[TypedAddress], Tried],
     ) -> Keys:
         while True:
             answer = answer or ask()
@@ -113,7 +124,7 @@ class Interview:
                 case "c":
                     answer = None
 
-    def _attempt_model(self, answer: Answer) -> Tried:
+    def _attempt_model(self, answer: TypedAddress) -> Tried:
         name = answer.address.lower()
         if name in CATALOG:
             try:

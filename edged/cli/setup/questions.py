@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from edged.cli.printing import print_line, print_table
-from edged.cli.setup.answers import NO_BROKER, Answer
+from edged.cli.setup.answers import NO_BROKER, TypedAddress
 from edged.cli.setup.camera_search import FIND, bare_host, choose_camera
 from edged.model.catalog import CATALOG, DEFAULT_DETECTOR
 
@@ -15,7 +15,7 @@ DEFAULT_MODEL = DEFAULT_DETECTOR
 _SHOWN_LABELS = 20
 
 
-def ask_camera() -> Answer:
+def ask_camera() -> TypedAddress:
     """Asks for the camera, and for its login if it is on the network."""
     click.echo("\nThe camera: its IP address, rtsp://HOST/PATH, /dev/video0, picamera, or a video file.")
     click.echo(f"Type {FIND} to look for cameras on this device and on the local network.")
@@ -25,28 +25,28 @@ def ask_camera() -> Answer:
         if address.lower() == FIND:
             address = choose_camera()
     needs_login = bare_host(address) or re.match(r"(?i)(rtsp|http|rtmp)s?://[^@]*$", address)
-    return Answer(address, *_ask_login("Camera")) if needs_login else Answer(address)
+    return TypedAddress(address, *_ask_login("Camera")) if needs_login else TypedAddress(address)
 
 
-def ask_broker() -> Answer:
+def ask_broker() -> TypedAddress:
     """Asks for the broker, its login, and its CA if it uses TLS."""
     click.echo("\nThe MQTT broker: HOST, HOST:PORT, or mqtts://HOST for TLS. Type none to do without one.")
     address = click.prompt("Broker address", default="localhost").strip()
     if address.lower() == NO_BROKER:
-        return Answer(address)
+        return TypedAddress(address)
     username, password = (None, None) if "@" in address else _ask_login("Broker")
     is_tls = address.lower().startswith(("mqtts:", "ssl:"))
     ca = _ask_optional("File of its CA's certificate (Enter for a public CA)") if is_tls else None
-    return Answer(address, username, password, Path(ca) if ca else None)
+    return TypedAddress(address, username, password, Path(ca) if ca else None)
 
 
-def ask_model() -> Answer:
+def ask_model() -> TypedAddress:
     """Shows the catalog, and asks for one of its models or a file."""
     click.echo()
     for_cameras = [(name, entry) for name, entry in CATALOG.items() if entry.task != "raw"]
     rows = [(name, entry.licence, entry.description) for name, entry in for_cameras]
     print_table(("model", "licence", "what it sees"), rows)
-    return Answer(click.prompt("Model to download, or a .tflite file", default=DEFAULT_MODEL).strip())
+    return TypedAddress(click.prompt("Model to download, or a .tflite file", default=DEFAULT_MODEL).strip())
 
 
 def ask_objects(labels: Sequence[str]) -> str:

@@ -13,8 +13,7 @@ from edged.config.labels import respelled
 from edged.config.loader import ConfigFile
 from edged.config.model import ModelConfig
 from edged.config.schema import Config
-from edged.config.syntax import KeyPath
-from edged.core.errors import EdgedError, ModelUnavailable
+from edged.core.errors import EdgedError, KeyPath, ModelUnavailable
 from edged.core.frame import Picture
 from edged.daemon.reload.camera_fit import camera_mistakes
 from edged.decoders.custom import DecoderHung

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 MAX_NUMBER_LENGTH = 400  # The largest float, written out, fits.
 
 _TIDY = str.maketrans("−–’\u00a0\u202f\u2009", "--'   ", "\u200b\ufeff")
-_TIDY |= {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # Full-width ASCII.
+_TIDY |= {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # Full-width ASCII.
 _WORDS = {"true": 1, "false": 0}
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "-inf", "infinity", "-infinity"}
 

@@ -13,7 +13,7 @@ _FORM = "write `class x y width height`, with the box's centre and size as fract
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.IGNORECASE | re.ASCII)
 
 
-def read_labels(path: Path, classes: int, keypoint_values: int = 0) -> list[TrueBox]:
+def read_labels(path: Path, classes: int, keypoint_values: int) -> list[TrueBox]:
     """The boxes in a file. An outline gives its bounding box, and a repeated line counts once."""
     boxes = []
     for number, line in enumerate(read_text(path, MAX_LABEL_FILE_BYTES).split("\n"), 1):
