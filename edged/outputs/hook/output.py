@@ -77,7 +77,7 @@ class HookOutput(Output):
     def close(self, deadline: float) -> None:
         """Gives the hook until then for the events that wait. It gets the others at the next start."""
         if self._thread:
-            while self._process and self._cursor.waiting and time.monotonic() < deadline:
+            while not self.idle and time.monotonic() < deadline:
                 time.sleep(0.02)
             self._closing = True
             self._interrupt()
