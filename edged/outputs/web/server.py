@@ -7,14 +7,16 @@ import math
 import os
 import selectors
 import socket
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from aiohttp import web
 
 from edged.config.network import HttpConfig
 from edged.core.errors import EdgedError
-from edged.core.watchdog import heartbeat, start_thread
+from edged.core.watchdog import MAX_DISK_STALL_S, heartbeat, run_watched, start_thread
 from edged.outputs.output import Device
 from edged.outputs.web.answers import answer_failures, json_response
 from edged.outputs.web.camera_routes import CameraRoutes
@@ -49,6 +51,13 @@ class _WatchedSelector(selectors.DefaultSelector):
         return ready
 
 
+class _WatchedPool(ThreadPoolExecutor):
+    """The threads on which the event loop has files and the history read."""
+
+    def submit(self, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return super().submit(run_watched, partial(work, *args, **kwargs), MAX_DISK_STALL_S)
+
+
 class Server:
     """The HTTP server. It listens from the moment it is made, or raises EdgedError."""
 
@@ -59,6 +68,7 @@ class Server:
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.2)
         self._listener: asyncio.Server | None = None
         self._loop = asyncio.SelectorEventLoop(_WatchedSelector())
+        self._loop.set_default_executor(_WatchedPool(thread_name_prefix="http"))
         self._thread = start_thread("http", self._loop.run_forever)
         try:
             self._run(self._runner.setup())
