@@ -7,13 +7,14 @@ import tracemalloc
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from edged.store.outbox import Outbox
-
 from edged.config.camera import CameraConfig
 from edged.config.loader import parse_config
 from edged.core.events import Event
 from edged.core.prediction import Detection, Prediction
+from edged.core.problems import Problems
 from edged.decoders.labels.files import parse_labels
+from edged.events.clock import SystemClocks
+from edged.events.log import EventLog
 from edged.offline.readers.csv_arrays import read_csv
 from edged.scene.scene import Scene
 from scripts.benchmarking.table import Row
@@ -42,17 +43,19 @@ def _csv(count: int, folder: Path) -> Job:
     return lambda: read_csv(path, {"x": 3})
 
 
-def _outbox(count: int, folder: Path) -> Job:
-    batch = [Event("changed", "door", 0.0, 0.0, "open", 0.9)] * 100
+def _event_log(count: int, folder: Path) -> Job:
+    config = parse_config(b"models: {m: {path: m.tflite}}", folder / "edged.yaml").config
+    batch = [Event("changed", "door", time.time(), 0.0, "open", 0.9)] * 100
 
     def fill_and_drain() -> None:
-        outbox = Outbox(Path(tempfile.mkdtemp(dir=folder)), 50)
+        state = {"state_dir": Path(tempfile.mkdtemp(dir=folder))}
+        log = EventLog(config.model_copy(update=state), Problems(), SystemClocks())
+        (cursor := log.cursor("mqtt")).open(count)
         for _ in range(count // len(batch)):
-            outbox.record("device", batch)
-        position = 0
-        while rows := outbox.after(position, 20):
-            outbox.settle(position := rows[-1][0])
-        outbox.close()
+            log.append(batch)
+        while rows := cursor.read(0, 20):
+            cursor.acknowledge(rows[-1][0])
+        log.close()
 
     return fill_and_drain
 
@@ -78,7 +81,7 @@ JOBS = {
     "a config of {} cameras": (_config, 3),
     "{} labels": (_labels, 1000),
     "a CSV of {} rows": (_csv, 5000),
-    "{} events through the outbox": (_outbox, 1000),
+    "{} events through the event log": (_event_log, 1000),
     "tracking {} objects": (_tracks, 4),
 }
 

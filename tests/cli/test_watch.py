@@ -41,7 +41,7 @@ def test_results_and_events_are_shown_and_the_daemon_stays_connected(tmp_path, b
         text.wait_for_log("device  status  online")
         lines.wait_for_log('"online"')
         device.publisher.result(report())
-        (recorded,) = device.publisher.events([crossing(3, label=NASTY)])
+        (recorded,) = device.events([crossing(3, label=NASTY)])
         text.wait_for_log("door  result  person 0.75")
         text.wait_for_log("#3 crossed exit right")
         wait_for(lambda: {"topic": "edged/porch/camera/door/event", "payload": recorded} in objects(lines))

@@ -1,18 +1,21 @@
 """When a running camera opens its streams, and when it must not."""
 
 import threading
+import time
 from types import SimpleNamespace
 
 import pytest
-from edged.daemon.saving import Saving
 
 from edged.config.camera import CameraConfig
 from edged.events.tally import Tally
+from edged.outputs.media.output import MediaOutput
 from edged.pipeline.camera import Camera
 from edged.sources.feed import Feed
 from scripts.conveyor.scene import MODEL
+from tests.mqtt.device import make_config
 from tests.support.odd_cameras import RefusingRtsp
 from tests.support.waiting import wait_for
+from tests.support.wiring import Wiring
 
 NOWHERE = SimpleNamespace(events=lambda events: None)
 
@@ -25,18 +28,21 @@ def model(load):
 def test_a_refused_login_is_not_tried_again_on_the_detail_stream(tmp_path, model):
     with RefusingRtsp("DESCRIBE", 401, 'Digest realm="cam", nonce="1"') as server:
         keys = {"source": server.url("small"), "detail": server.url("large"), "save": {"pictures": True}}
-        config = CameraConfig.model_validate({"username": "admin", "password": "wrong", **keys})
-        saving = Saving(tmp_path, NOWHERE, lambda: None)
-        camera = Camera("door", config, {"": model}, Tally(), saving.outlet("door"), False)
+        login = {"username": "admin", "password": "wrong"}
+        wiring = Wiring(make_config(tmp_path, 1, cameras={"door": login | keys}))
+        config, media = wiring.device.config.cameras["door"], MediaOutput(wiring.device)
+        camera = Camera("door", config, {"detector": model}, Tally(), wiring.dispatcher, False)
+        wiring.device.cameras = {"door": camera}
         try:
-            saving.follow({"door": camera})
+            media.configure()
             wait_for(lambda: "refused the login" in (camera.problem or ""))
-            saving.follow({"door": camera})
+            media.supervise()
             wait_for(lambda: "cameras.door.detail" not in {each.name for each in threading.enumerate()})
-            assert not any(problem for _, problem in saving.problems())
+            assert wiring.problem("cameras.door.detail") is None
         finally:
-            saving.follow({})
             camera.pause()
+            media.close(time.monotonic() + 1)
+            wiring.close()
 
 
 @pytest.mark.parametrize(

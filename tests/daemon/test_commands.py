@@ -4,6 +4,8 @@ from itertools import count
 
 import pytest
 
+from edged.daemon.commands import TABLE
+from edged.daemon.control import ask
 from tests.support.daemon import Daemon, conveyor_config
 from tests.support.waiting import wait_for
 
@@ -54,6 +56,20 @@ def test_snapshot_reset_counts_and_reload(tmp_path, broker, clip):
         assert send(heard, "reload")["ok"]
         daemon.write("models: 3\n")
         assert "edged.yaml:1: models: " in send(heard, "reload")["error"]
+
+
+def test_the_commands_of_the_control_socket_are_refused_over_mqtt(tmp_path, broker, clip):
+    heard, local = broker.subscribe(), ["health", "history", "picture"]
+    remote = "pause, resume, snapshot, reset_counts, reload, infer, accept_view"
+    assert TABLE.keys() == {*local, *remote.split(", ")}
+    with Daemon(tmp_path, conveyor_config(broker, clip.path)) as daemon:
+        heard.wait("belt/status", lambda status: status == "online")
+        heard.wait("box/status")
+        for name in local:
+            assert ask(daemon.path, f"{name} belt")
+            reply = send(heard, name, camera="belt")
+            assert reply.keys() == {"id", "ok", "error"}
+            assert reply["error"] == f"unknown command '{name}'; use one of {remote}"
 
 
 def test_a_retained_command_is_not_carried_out(tmp_path, broker, clip):

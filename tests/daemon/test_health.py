@@ -3,8 +3,8 @@
 import logging
 
 import pytest
-from edged.daemon.problems import ProblemLog
 
+from edged.core.problems import ProblemLog
 from edged.daemon.system import System
 
 FIRMWARE = "sys/devices/platform/soc/soc:firmware"
@@ -14,7 +14,7 @@ def figures(root, files):
     for name, content in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(content)
-    return System(root).figures(root / "not/made/yet")
+    return System(root / "not/made/yet", root).measure()
 
 
 def test_what_a_machine_cannot_give_is_null(tmp_path):

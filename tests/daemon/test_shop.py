@@ -1,21 +1,20 @@
 """What a shop needs: who is inside, opening hours, a nightly reset, and no pictures."""
 
 import io
+import time
 import urllib.error
 import urllib.request
-from contextlib import closing
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from edged.daemon.timetable import due_resets, is_open, local_now
-from edged.store.outbox import Outbox
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 from edged.config.camera import CameraConfig
 from edged.core.errors import ConfigError
+from edged.daemon.cameras import is_open
 from edged.events.tally import Tally
 from edged.pipeline.privacy import GROUND
 from tests.config.files import load
@@ -33,11 +32,12 @@ def camera(**keys):
 
 def test_inside_is_never_negative_and_a_reset_is_of_one_line():
     config, tally = camera(lines={"door": LINE | {"in": "left"}, "back": LINE | {"in": "left"}}), Tally()
+    tally.follow_lines(config.lines, 0)
     for line, ways in (("door", "out out in in out in"), ("back", "in")):
         for way in ways.split():
             tally.apply(event("crossed", line=line, direction="left" if way == "in" else "right", way=way))
     tally = Tally.from_json(tally.to_json())
-    tally.reset_counts("back")
+    tally.lines["back"].reset()
     lines = tally.state(config, "detect")["lines"]
     assert [[lines[name][key] for key in ("in", "out", "inside")] for name in lines] == [[3, 3, 2], [0, 0, 0]]
 
@@ -53,9 +53,9 @@ def test_inside_is_never_negative_and_a_reset_is_of_one_line():
 )
 def test_hours_as_people_write_them(hours, inside, outside):
     config = camera(hours=hours)
-    found = [is_open(config, MONDAY + timedelta(hours=hour)) for hour in inside + outside]
+    found = [is_open(config, (MONDAY + timedelta(hours=hour)).timestamp()) for hour in inside + outside]
     assert found == [True] * len(inside) + [False] * len(outside)
-    assert is_open(config, datetime(1970, 1, 1, 3))
+    assert is_open(config, 3 * 3600)
 
 
 @given(st.dictionaries(st.text("monfri-, ", max_size=9), st.text("0129:-.,٣ ", max_size=12), max_size=2))
@@ -90,27 +90,15 @@ def test_a_mistake_is_named(keys, words):
         load(f"models: {{m: {{path: m}}}}\ncameras: {{c: {{source: 0, {keys}}}}}")
 
 
-def test_counts_are_reset_once_a_day_even_if_edged_was_off_then_or_the_clock_steps_back(tmp_path):
-    cameras = {"shop": camera(lines={"door": LINE | {"reset_at": "03:00"}})}
-
-    def resets(*hours):
-        with closing(Outbox(tmp_path, 1)) as outbox:
-            moments = [MONDAY + timedelta(hours=hour) for hour in hours]
-            return [len(list(due_resets(cameras, outbox, moment))) for moment in moments]
-
-    assert resets(12, 26.9, 27, 27.1) == [0, 0, 1, 0]
-    assert resets(26.5, -500_000, 27.5) == [0, 0, 0]
-    assert resets(24 * 5) == [1]
-
-
 def test_a_time_zone_that_is_set_while_edged_runs_applies_at_once(monkeypatch):
+    config, one_in_london = camera(hours="09:00-18:00"), MONDAY.replace(hour=1, tzinfo=UTC).timestamp()
     with monkeypatch.context() as board:
         board.setenv("TZ", "UTC0")
-        in_london = local_now()
+        in_london = is_open(config, one_in_london)
         board.setenv("TZ", "JST-9")
-        in_tokyo = local_now()
-    local_now()
-    assert round((in_tokyo - in_london) / timedelta(hours=1)) == 9
+        in_tokyo = is_open(config, one_in_london)
+    time.tzset()
+    assert (in_london, in_tokyo) == (False, True)
 
 
 @pytest.mark.slow

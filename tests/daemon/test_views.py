@@ -1,5 +1,7 @@
 """A camera's view in the daemon: who is told, what a restart keeps, and how it is accepted."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from edged.config.camera import CameraConfig
@@ -54,7 +56,7 @@ def camera(**settings):
 @pytest.fixture
 def views(tmp_path, clip):
     """With a view that has been learnt and saved."""
-    made, picture = CameraViews(tmp_path), Picture((clip.scene.picture(0),))
+    made, picture = CameraViews(tmp_path, ThreadPoolExecutor(1)), Picture((clip.scene.picture(0),))
     check = made.configure(camera())["door"]
     for second in range(0, 10, 2):
         check.observe(Frame(0, second, 0.0, 0.0, lambda: picture))
@@ -72,7 +74,7 @@ def views(tmp_path, clip):
     ],
 )
 def test_the_view_is_kept_unless_an_edit_gives_another_picture(views, tmp_path, edit, kept):
-    for each in (views, CameraViews(tmp_path)):
+    for each in (views, CameraViews(tmp_path, ThreadPoolExecutor(1))):
         assert bool(each.configure(camera(**edit))["door"].learnt) == kept
 
 
@@ -92,7 +94,7 @@ def test_only_the_view_of_a_camera_that_has_left_the_config_is_removed(views, tm
     views.configure(camera() | {"yard": camera()["door"]})
     for name in ("yard.json", ".door.json.x1.partial"):
         (tmp_path / "views" / name).write_text("{}")
-    views = CameraViews(tmp_path) if restarted else views
+    views = CameraViews(tmp_path, ThreadPoolExecutor(1)) if restarted else views
     views.configure(camera() | {"gate": camera()["door"]})
     left = [tmp_path / "views/door.json"]
     wait_for(lambda: views.save_if_due() or list((tmp_path / "views").iterdir()) == left)
@@ -100,5 +102,5 @@ def test_only_the_view_of_a_camera_that_has_left_the_config_is_removed(views, tm
 
 def test_a_damaged_file_is_logged_and_the_view_learnt_anew(views, tmp_path, caplog):
     (tmp_path / "views/door.json").write_bytes(bytes(100))
-    assert CameraViews(tmp_path).configure(camera())["door"].learnt is None
+    assert CameraViews(tmp_path, ThreadPoolExecutor(1)).configure(camera())["door"].learnt is None
     assert "door.json is damaged" in caplog.text

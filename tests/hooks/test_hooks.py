@@ -1,19 +1,22 @@
 """`on_event`: real hook files, in their real process."""
 
+import itertools
 import json
+import time
 
 import psutil
 import pytest
-from edged.outputs.hook.sink import HookSink
-from edged.pipeline.output import StoredEvent
 
 from edged.config.hook import HookFunction
 from edged.config.loader import load_config
 from edged.core.errors import ConfigError
-from edged.outputs.hook import process, sink
+from edged.outputs.hook import output, process
+from edged.outputs.hook.output import HookOutput
+from tests.mqtt.device import event, make_config
 from tests.support.commands import run_json
 from tests.support.daemon import Daemon, conveyor_config, problems
 from tests.support.waiting import wait_for
+from tests.support.wiring import Wiring
 
 NOTES = """
 import json, os, time
@@ -26,6 +29,7 @@ def note(event):
 class Hook:
     def __init__(self, folder):
         self.file, self._notes = folder / "hooks.py", folder / "hooks.py.heard"
+        self._tracks = itertools.count(1)
 
     def write(self, source):
         self.file.with_suffix(".new").write_text(NOTES + source)
@@ -35,45 +39,57 @@ class Hook:
         lines = self._notes.read_text().split("\n")[:-1] if self._notes.exists() else []
         return [json.loads(line)[key] for line in lines]
 
-    def start(self, source, *seqs):
+    def start(self, source, events):
         self.write(source)
-        self.sink = HookSink(HookFunction(self.file, "handle"), lambda camera: {"of": camera})
-        self.give(*seqs)
+        config = make_config(self.file.parent, 1)
+        self.config = config.model_copy(update={"on_event": HookFunction(self.file, "handle")})
+        self.wiring = Wiring(self.config, HookOutput)
+        (self.output,) = self.wiring.outputs
+        self.give(events)
 
-    def give(self, *seqs):
-        self.sink.events([StoredEvent(None, {"seq": seq, "camera": "door"}) for seq in seqs])
+    def give(self, count):
+        self.wiring.events([event(track=next(self._tracks)) for _ in range(count)])
 
     def wait(self, seqs):
         wait_for(
-            lambda: self.sink.tick() or self.heard() == seqs, lambda: f"{self.heard()}, {self.sink.problem}"
+            lambda: self.output.supervise() or self.heard() == seqs, lambda: f"{self.heard()}, {self.problem}"
         )
 
-    def problem(self, words):
-        wait_for(lambda: words in (self.sink.problem or ""), lambda: f"{words!r} in {self.sink.problem}")
-        return self.sink.problem
+    @property
+    def problem(self):
+        return self.wiring.problem("on_event")
+
+    @property
+    def health(self):
+        return self.output.health()["on_event"]
+
+    def wait_problem(self, words):
+        wait_for(lambda: words in (self.problem or ""), lambda: f"{words!r} in {self.problem}")
+        return self.problem
 
 
 @pytest.fixture
 def hook(tmp_path):
     yield (made := Hook(tmp_path))
-    if hasattr(made, "sink"):
-        made.sink.close(0)
+    if hasattr(made, "wiring"):
+        made.output.close(time.monotonic())
+        made.wiring.close()
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
 def test_a_hook_gets_each_event_in_order_and_tidies_up_at_the_end(hook, kind):
     hook.start(
-        f"import atexit\natexit.register(note, {{'seq': 'end'}})\n{kind} handle(event): note(event)", 1, 2, 3
+        f"import atexit\natexit.register(note, {{'seq': 'end'}})\n{kind} handle(event): note(event)", 3
     )
-    hook.sink.close(30)
-    assert (hook.heard(), hook.sink.problem) == ([1, 2, 3, "end"], None)
+    hook.wiring.close()
+    assert (hook.heard(), hook.problem) == ([1, 2, 3, "end"], None)
 
 
 def test_a_hook_that_raises_goes_on_and_health_gets_the_line_but_not_the_message(hook):
-    hook.start("def handle(event):\n if event['seq'] == 2: raise KeyError('s3cret')\n note(event)", 1, 2, 3)
+    hook.start("def handle(event):\n if event['seq'] == 2: raise KeyError('s3cret')\n note(event)", 3)
     hook.wait([1, 3])
-    assert hook.sink.problem == "hooks.py:handle raised KeyError at line 7; the log has the traceback"
-    assert hook.sink.health()["errors"] == 1
+    assert hook.problem == "hooks.py:handle raised KeyError at line 7; the log has the traceback"
+    assert hook.health["errors"] == 1
 
 
 @pytest.mark.parametrize(
@@ -81,8 +97,8 @@ def test_a_hook_that_raises_goes_on_and_health_gets_the_line_but_not_the_message
 )
 def test_a_hook_that_dies_or_hangs_is_started_again_for_the_next_event(hook, monkeypatch, fault, words):
     monkeypatch.setattr(process, "MAX_CALL_S", 2)
-    hook.start(f"def handle(event):\n if event['seq'] == 1: {fault}\n note(event)", 1, 2)
-    hook.problem(words)
+    hook.start(f"def handle(event):\n if event['seq'] == 1: {fault}\n note(event)", 2)
+    hook.wait_problem(words)
     hook.wait([2])
 
 
@@ -93,29 +109,58 @@ def test_a_program_that_a_hung_hook_waits_for_ends_with_it(hook):
         1,
     )
     child = psutil.Process(wait_for(hook.heard, "the call")[0])
-    hook.sink.close(0)
+    hook.output.close(time.monotonic())
     wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE, "the program to end")
 
 
 def test_a_slow_hook_is_a_problem_its_queue_is_bounded_and_an_edit_mends_it(hook, monkeypatch):
-    monkeypatch.setattr(sink, "MAX_WAITING_EVENTS", 3)
+    monkeypatch.setattr(output, "MAX_WAITING_EVENTS", 3)
     hook.start("def handle(event): note(event); time.sleep(600)", 1)
     hook.wait([1])
-    monkeypatch.setattr(sink, "SLOW_S", 0)
-    hook.problem("behind")
-    hook.give(2, 3, 4, 5, 6)
-    monkeypatch.setattr(sink, "SLOW_S", 1)
+    monkeypatch.setattr(output, "SLOW_S", 0)
+    hook.wait_problem("behind")
+    hook.give(5)
+    monkeypatch.setattr(output, "SLOW_S", 1)
     hook.write("handle = note")
     hook.wait([1, 4, 5, 6])
-    wait_for(lambda: hook.sink.idle, "the last call")
-    assert (hook.sink.problem, hook.sink.health()["dropped"]) == (None, 2)
+    wait_for(lambda: hook.output.idle, "the last call")
+    assert (hook.problem, hook.health["dropped"]) == (None, 3)  # With the one that it never finished.
 
 
 def test_events_wait_for_a_hook_that_cannot_be_loaded(hook):
-    hook.start("import no_such_gpio\nhandle = note", 1, 2)
-    assert "ModuleNotFoundError at line 6" in hook.problem("cannot be loaded")
+    hook.start("import no_such_gpio\nhandle = note", 2)
+    assert "ModuleNotFoundError at line 6" in hook.wait_problem("cannot be loaded")
     hook.write("handle = note")
     hook.wait([1, 2])
+
+
+def test_a_hook_that_is_behind_gets_the_present_state_and_not_that_of_its_event(hook):
+    hook.start("import no_such_gpio\nhandle = note", 3)
+    hook.wait_problem("cannot be loaded")
+    hook.write("def handle(event, state): note(event | state)")
+    hook.wait([1, 2, 3])
+    assert hook.heard("objects") == [{"person": 3}] * 3
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_removing_the_hook_discards_what_waits_for_it(hook, restart):
+    hook.start("def handle(event): note(event); time.sleep(600)", 3)
+    hook.wait([1])
+    without = hook.config.model_copy(update={"on_event": None})
+    if restart:
+        hook.output.close(time.monotonic())
+        hook.wiring.close()
+        hook.wiring = Wiring(without, HookOutput)
+        (hook.output,) = hook.wiring.outputs
+    else:
+        hook.wiring.apply(without)
+    hook.give(1)
+    assert (hook.output.health(), hook.wiring.log.cursor("hook").waiting) == ({}, 0)
+    hook.write("handle = note")
+    hook.wiring.apply(hook.config)
+    (last,) = hook.wiring.events([event(track=9)])
+    hook.wait([1, last["seq"]])
+    assert hook.problem is None
 
 
 @pytest.mark.parametrize(
@@ -157,7 +202,7 @@ def test_a_hook_that_hangs_delays_no_event_and_dies_with_edged(hook, tmp_path, b
     hook.write("def handle(event): note(event); time.sleep(600)")
     config, heard = conveyor_config(broker, clip.path) | {"on_event": "hooks.py:handle"}, broker.subscribe()
     daemon = Daemon(tmp_path, config)
-    daemon.command[1:3] = ["-c", "import edged.outputs.hook.sink as s; s.SLOW_S = 1; import edged.__main__"]
+    daemon.command[1:3] = ["-c", "import edged.outputs.hook.output as s; s.SLOW_S = 1; import edged.__main__"]
     with daemon:
         heard.wait("health", lambda health: "behind" in problems(health).get("on_event", ""))
         wait_for(lambda: len(heard.values("belt/event")) > 3 and hook.heard(), "events")
@@ -165,6 +210,24 @@ def test_a_hook_that_hangs_delays_no_event_and_dies_with_edged(hook, tmp_path, b
         (host,) = [child for child in daemon.workers() if "handle" in child.cmdline()]
         daemon.process.kill()
         wait_for(lambda: not host.is_running() or host.status() == psutil.STATUS_ZOMBIE, "the hook to end")
+
+
+@pytest.mark.slow
+def test_after_a_kill_the_hook_gets_every_event_that_it_had_not_finished(hook, tmp_path, broker, clip):
+    hook.write("def handle(event):\n if event['seq'] == 2: time.sleep(600)\n note(event)")
+    config, heard = conveyor_config(broker, clip.path) | {"on_event": "hooks.py:handle"}, broker.subscribe()
+    with Daemon(tmp_path, config) as daemon:
+        daemon.health(lambda health: health["on_event"]["calls"] and health["on_event"]["waiting"] >= 3)
+        heard.wait("event", lambda event: event["seq"] == 4)
+        daemon.kill()
+        assert hook.heard() == [1]
+        hook.write("handle = note")
+        daemon.start()
+        ended = heard.wait("event", lambda event: event.get("reason") == "interrupted")
+        wait_for(lambda: ended["id"] in hook.heard("id"), "the hook to catch up")
+    published = {event["seq"]: event["id"] for event in heard.values("event")}
+    once = list(dict.fromkeys(hook.heard("id")))  # The last one that it had finished may come again.
+    assert once[: ended["seq"]] == [published[seq] for seq in range(1, ended["seq"] + 1)]
 
 
 @pytest.mark.slow

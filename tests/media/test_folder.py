@@ -8,7 +8,7 @@ import pytest
 
 from edged.config.history import HistoryConfig
 from edged.outputs.media import folder as folder_module
-from edged.outputs.media.folder import Limits, MediaFolder, mark_missing
+from edged.outputs.media.folder import Limits, MediaFolder
 
 NOW, DAY = 1.9e9, 86400
 
@@ -103,9 +103,3 @@ def test_at_its_limit_a_large_folder_is_read_once_for_many_deletions(tmp_path, m
         list(folder.prune(room_for(500)))
     assert reads.count(folder.path / "a") == 2
     assert sorted(file.name for file in folder.path.glob("a/old*")) == [f"old{n}" for n in range(250, 500)]
-
-
-def test_an_event_says_which_of_its_files_are_missing(tmp_path):
-    fill(tmp_path, {"a/1.jpg": 1})
-    assert mark_missing({"picture": "a/1.jpg", "clip": "a/1.mp4"}, tmp_path)["missing"] == ["clip"]
-    assert mark_missing({"picture": "a/1.jpg"}, tmp_path) == {"picture": "a/1.jpg"}

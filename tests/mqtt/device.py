@@ -1,17 +1,18 @@
-"""A publisher and its outbox, wired as the daemon wires them, and things to give it."""
+"""The MQTT output, wired as the daemon wires it, and things to give it."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
-from edged.store.outbox import Outbox
 
 from edged.config.loader import parse_config
 from edged.core.events import Event
 from edged.core.frame import Frame, Picture
 from edged.core.prediction import Detection, Prediction
 from edged.core.report import Report
-from edged.outputs.mqtt.publisher import CameraEntry, Publisher
+from edged.outputs.mqtt.output import MqttOutput
 from tests.support.waiting import wait_for
+from tests.support.wiring import Wiring
 
 PICTURE = Picture((np.zeros((48, 64, 3), np.uint8),))
 BOX = (0.1, 0.2, 0.3, 0.4)
@@ -46,31 +47,35 @@ def report(index=0, prediction=None):
     return Report("door", "detector", Frame(index, index / 5, 1.8e9, 0.0, lambda: PICTURE), prediction)
 
 
-class Device:
-    def __init__(self, folder, port, on_predict=None, task="detect", **settings):
-        self._folder, self._port, self._task = folder, port, task
-        self.config = make_config(folder, port, **settings)
-        self.commands = []
-        self.outbox = Outbox(self.config.state_dir, self.config.mqtt.outbox_mb)
-        self.outbox.recover(self.config.device)
-        self.publisher = Publisher(self.config, self.outbox, self.commands.append, on_predict)
-        self.configure(**settings)
+class Device(Wiring):
+    def __init__(self, folder, port, on_predict=None, **settings):
+        self._folder, self._port = folder, port
+
+        def mqtt(device):
+            if on_predict:
+                device._serving = SimpleNamespace(answer=on_predict, close=lambda: None)
+            return MqttOutput(device)
+
+        super().__init__(make_config(folder, port, **settings), mqtt)
+        self.mqtt, self.cursor = self.outputs[0], self.log.cursor("mqtt")
+
+    @property
+    def publisher(self):
+        return self.mqtt.publisher
 
     def configure(self, **settings):
-        self.config = make_config(self._folder, self._port, **settings)
-        cameras = {name: CameraEntry(camera, self._task) for name, camera in self.config.cameras.items()}
-        self.publisher.configure(self.config, cameras)
+        self.apply(make_config(self._folder, self._port, **settings))
+
+    def camera_status(self, name, status):
+        self.device.cameras[name].status = status
+        self.publisher.camera(self.device.cameras[name])
 
     def wait_idle(self):
-        wait_for(lambda: self.publisher.idle, lambda: f"an idle publisher: {self.publisher.problem}")
+        wait_for(lambda: self.dispatcher.idle, lambda: f"an idle publisher: {self.mqtt.problem}")
         return self
 
     def wait_problem(self, words):
         def found():
-            return words in (problem := self.publisher.problem or "") and problem
+            return words in (problem := self.problem("mqtt") or "") and problem
 
-        return wait_for(found, lambda: f"{words!r} in {self.publisher.problem!r}")
-
-    def close(self):
-        self.publisher.close()
-        self.outbox.close()
+        return wait_for(found, lambda: f"{words!r} in {self.mqtt.problem!r}")

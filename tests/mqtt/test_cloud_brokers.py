@@ -38,9 +38,9 @@ def test_a_websocket_carries_events_commands_and_a_large_picture(tmp_path, start
         heard = broker.subscribe()
         device = start(port, websocket="/mqtt", **settings).wait_idle()
         picture = b"\xff\xd8" + random.Random(1).randbytes(1_000_000)  # Too much to write in one go.
-        device.publisher.snapshot("door", picture)
+        device.publisher.snapshot("door", picture, None)
         assert heard.wait("snapshot") == picture
-        device.publisher.events([crossing()] * 50)
+        device.events([crossing()] * 50)
         heard.wait("event", lambda last: last["seq"] == 50)
         heard.publish("edged/porch/command", {"command": "reload"})
         assert wait_for(lambda: device.commands)[0].name == "reload"
@@ -80,7 +80,7 @@ def test_the_documented_aws_config_passes_a_front_that_wants_alpn(tmp_path, brok
     settings = {name: value for name, value in documented.items() if name not in ("host", "port")}
     heard = broker.subscribe()
     with AlpnFront(broker.port, authority, "x-amzn-mqtt-ca") as front:
-        start(front.port, **settings | {"tls": tls}).publisher.events([event()])
+        start(front.port, **settings | {"tls": tls}).events([event()])
         assert heard.wait("event")["seq"] == 1
         assert "mqtt.tls.alpn" in doctor(front.port, tls=tls | {"alpn": None})
 
@@ -104,10 +104,10 @@ def test_a_broker_without_retain_or_qos_1_gets_all_that_it_allows(
             assert "set mqtt.retain: false or mqtt.qos: 0" in doctor(wire.port)
         heard = broker.subscribe()
         device = start(wire.port, **settings)
-        device.publisher.events([crossing()] * 50)
+        device.events([crossing()] * 50)
         heard.wait("event", lambda last: last["seq"] == 50)
         assert seqs(heard) == list(range(1, 51))
-        assert (device.wait_idle().publisher.problem, device.outbox.dropped) == (None, 0)
+        assert (device.wait_idle().mqtt.problem, device.cursor.dropped) == (None, 0)
         assert heard.values("porch/status") == ["online"]
 
         late = broker.subscribe()
@@ -125,7 +125,7 @@ def test_at_qos_0_an_event_stays_until_the_broker_has_read_it(tmp_path, start, m
         heard = broker.subscribe()
         device = start(wire.port).wait_idle()
         wire.go_dead()
-        device.publisher.events([event()])
+        device.events([event()])
         assert heard.wait("event")["seq"] == 1
 
 
@@ -173,7 +173,7 @@ def test_a_broker_that_limits_rates_is_not_flapped(broker, start, monkeypatch, k
 
         def three_states_pass_in_peace():
             nonlocal objections, states_before
-            device.publisher.events([crossing(next(count))])
+            device.events([crossing(next(count))])
             if objections != (now := (front.connections, front.throttled_messages)):
                 objections, states_before = now, len(heard.values("state"))
             return len(heard.values("state")) - states_before >= 3
@@ -181,7 +181,7 @@ def test_a_broker_that_limits_rates_is_not_flapped(broker, start, monkeypatch, k
         wait_for(three_states_pass_in_peace)
         crossings = next(count) - 1
         heard.wait("state", lambda state: state["lines"]["exit"]["right"] == crossings)
-        assert device.wait_idle().publisher.problem is None
+        assert device.wait_idle().mqtt.problem is None
         assert retained(broker)["edged/porch/status"] == "online"
         assert seqs(heard) == list(range(1, crossings + 1))
         assert front.throttled_messages > 0
@@ -193,10 +193,10 @@ def test_throttled_events_wait_and_none_is_dropped(broker, start, monkeypatch):
     heard = broker.subscribe()
     with RateLimitFront(broker.port, lambda topic, _: topic.endswith("/event"), "puback") as front:
         device = start(front.port).wait_idle()
-        device.publisher.events([crossing()] * 3)
+        device.events([crossing()] * 3)
         heard.wait("event", lambda last: last["seq"] == 3)
         device.wait_idle()
-        assert (sorted(seqs(heard)), device.outbox.dropped, front.connections) == ([1, 2, 3], 0, 1)
+        assert (sorted(seqs(heard)), device.cursor.dropped, front.connections) == ([1, 2, 3], 0, 1)
         assert front.throttled_messages > 0
 
 

@@ -1,16 +1,17 @@
 import json
-from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edged.core.errors import InputError
-from edged.outputs.mqtt.commands import NAMES, Command, CommandReader, parse_command, reply_payload
+from edged.daemon.commands import REMOTE
+from edged.outputs.mqtt.commands import CommandReader, parse_command
 from edged.outputs.mqtt.topics import Message
 from tests.support.waiting import wait_for
 
 TOPIC = "edged/porch/command"
+NAMES = list(REMOTE)
 
 
 def test_retained_and_malformed_commands_are_ignored_and_logged(broker, start, caplog):
@@ -24,18 +25,26 @@ def test_retained_and_malformed_commands_are_ignored_and_logged(broker, start, c
     heard.publish(TOPIC, {"command": "Resume"})
 
     wait_for(lambda: len(device.commands) >= 2)
-    assert device.commands == [Command(2, "pause", "door"), Command(None, "resume", None)]
-    assert heard.wait("reply") == {"id": 1, "ok": False, "error": "unknown key 'camra'; did you mean camera?"}
+    assert [(each.name, each.camera) for each in device.commands] == [("pause", "door"), ("resume", None)]
+    for command in device.commands:
+        command.reply({})
+    wait_for(lambda: len(heard.values("reply")) == 3)
+    assert heard.values("reply")[1:] == [{"id": 2, "ok": True}, {"id": None, "ok": True}]
+    assert heard.values("reply")[0] == {
+        "id": 1,
+        "ok": False,
+        "error": "unknown key 'camra'; did you mean camera?",
+    }
     assert (caplog.text.count("it is retained"), caplog.text.count("it is malformed")) == (2, 2)
 
 
 def test_an_id_is_given_back_with_the_very_characters_that_it_came_with():
-    assert parse_command('{"id": "cafe\u0301", "command": "pause"}'.encode()).id == "cafe\u0301"
+    assert parse_command('{"id": "cafe\u0301", "command": "pause"}'.encode(), NAMES)[0] == "cafe\u0301"
 
 
 def test_a_flood_is_cut_off_and_fills_no_log(caplog):
     taken = []
-    reader = CommandReader(taken.append, print)
+    reader = CommandReader(NAMES, taken.append, print)
     for _ in range(5000):
         reader.read(Message(TOPIC, b'{"command": "snapshot"}'))
     assert 100 <= len(taken) < 1000
@@ -56,7 +65,7 @@ def test_a_flood_is_cut_off_and_fills_no_log(caplog):
 )
 def test_what_is_no_command_is_refused(payload):
     with pytest.raises(InputError):
-        parse_command(payload)
+        parse_command(payload, NAMES)
 
 
 VALUES = st.recursive(
@@ -68,7 +77,10 @@ FIELDS = st.dictionaries(st.sampled_from(["id", "command", "camera", "x"]), VALU
 @settings(max_examples=300)
 @given(st.binary() | FIELDS.map(lambda fields: json.dumps(fields).encode()))
 def test_any_payload_is_refused_or_is_a_command_that_can_be_answered(payload):
-    with suppress(InputError):
-        command = parse_command(payload)
+    taken, sent = [], []
+    CommandReader(NAMES, taken.append, sent.append).read(Message(TOPIC, payload))
+    for command in taken:
         assert command.name in NAMES
-        assert json.loads(reply_payload(command.id, None)) == {"id": command.id, "ok": True}
+        command.reply({})
+        assert json.loads(sent.pop()) == {"id": json.loads(payload).get("id"), "ok": True}
+    assert not any(json.loads(reply)["ok"] for reply in sent)

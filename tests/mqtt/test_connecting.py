@@ -24,7 +24,7 @@ def test_a_broker_without_mqtt_5_gets_3_1_1(tmp_path, start, doctor):
     with amqtt(tmp_path) as old:
         heard = Subscriber(old.port, "edged/#", protocol=paho.MQTTv311)
         device = start(old.port, predict=True)
-        device.publisher.events([event()])
+        device.events([event()])
         device.publisher.result(report(3))
         assert heard.wait("event")["seq"] == 1
         assert heard.wait("result")["frame"] == 3
@@ -85,9 +85,9 @@ def test_client_certificates_and_their_mistakes(tmp_path, authority, start, doct
     settings = authority.mosquitto_settings() + "require_certificate true\nuse_identity_as_username true"
     with Mosquitto(tmp_path / "tls", settings) as secure:
         device = start(secure.port, tls=tls(cert, key))
-        device.publisher.snapshot("door", bytes(3_000_000))
-        device.publisher.events([event()] * 50)
-        assert device.wait_idle().outbox.dropped == 0
+        device.publisher.snapshot("door", bytes(3_000_000), None)
+        device.events([event()] * 50)
+        assert device.wait_idle().cursor.dropped == 0
         # Now and then the broker's reset overtakes its alert, and that try gets a more general message.
         wait_for(lambda: "wants a client certificate" in doctor(secure.port, tls=tls()))
         wait_for(lambda: "rejects the client certificate" in doctor(secure.port, tls=tls(*foreign)))
@@ -100,14 +100,14 @@ def test_a_probe_leaves_the_daemon_connected(broker, start, doctor):
     heard = broker.subscribe()
     device = start(broker.port, client_id="fixed").wait_idle()
     assert "accepts MQTT 5" in doctor(broker.port, client_id="fixed")
-    device.publisher.events([event()])
+    device.events([event()])
     heard.wait("event")
     assert heard.values("porch/status") == ["online"]
 
 
 def test_eviction_by_a_twin_is_named(broker, start):
     twins = [start(broker.port, device=name, client_id="same") for name in ("porch", "shed")]
-    wait_for(lambda: any("has the same id (same)" in (twin.publisher.problem or "") for twin in twins))
+    wait_for(lambda: any("has the same id (same)" in (twin.mqtt.problem or "") for twin in twins))
 
 
 def board(root, serial=None, addresses=()):

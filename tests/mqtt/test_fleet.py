@@ -1,14 +1,16 @@
 """The Mosquitto files that docs/fleet.md shows, and a long backlog."""
 
+from contextlib import closing
+
 import psutil
 import pytest
-from edged.store.outbox import Outbox
 
-from tests.mqtt.device import crossing, event, report
+from tests.mqtt.device import Device, crossing, event, report
 from tests.mqtt.peers import ask, echo, password_file
 from tests.support import needs
 from tests.support.broker import Mosquitto
 from tests.support.certificates import Authority
+from tests.support.process import free_port
 from tests.support.waiting import wait_for
 
 FILES = needs.ROOT / "config/mosquitto"
@@ -30,14 +32,14 @@ def test_the_acl_lets_a_device_do_all_its_work_and_speak_for_no_other(tmp_path, 
         device = start(broker.port, **login, home_assistant=True, predict=True, on_predict=echo).wait_idle()
         other = start(broker.port, device="shed", **login)
         other.wait_problem("not authorized")
-        device.publisher.events([event()])
+        device.events([event()])
         operator.publish("edged/porch/command", {"command": "pause"})
         ask(caller, 1, "picture")
 
         assert operator.wait("event")["device"] == home.wait("config")["device"]["name"] == "porch"
         assert caller.wait("caller/1") == "detector: picture"
         assert wait_for(lambda: device.commands)[0].name == "pause"
-        assert device.publisher.problem is None
+        assert device.mqtt.problem is None
         assert operator.values("shed/status") == caller.values("event") == []
 
 
@@ -55,7 +57,7 @@ def test_the_bridge_carries_events_up_and_commands_down_and_keeps_results_local(
             device = start(site.port)
             heard.wait("porch/status")
             device.publisher.result(report())
-            device.wait_idle().publisher.events([event()])
+            device.wait_idle().events([event()])
             heard.wait("event")
             heard.publish("edged/porch/command", {"command": "reload"})
             assert wait_for(lambda: device.commands)[0].name == "reload"
@@ -64,10 +66,9 @@ def test_the_bridge_carries_events_up_and_commands_down_and_keeps_results_local(
 
 @pytest.mark.slow
 def test_draining_100000_events_keeps_memory_flat_and_results_flowing(tmp_path, broker, start):
-    outbox = Outbox(tmp_path / "state-porch", 50)
-    for _ in range(100):
-        outbox.record("porch", [crossing()] * 1000)
-    outbox.close()
+    with closing(Device(tmp_path, free_port())) as away:
+        for _ in range(100):
+            away.events([crossing()] * 1000)
     heard, process = broker.subscribe("edged/+/camera/+/result"), psutil.Process()
     before = process.memory_info().rss
     device = start(broker.port)
@@ -77,10 +78,10 @@ def test_draining_100000_events_keeps_memory_flat_and_results_flowing(tmp_path, 
         device.publisher.result(report(len(samples)))
         return any(message.value["frame"] == len(samples) for message in list(heard.messages))
 
-    while device.outbox.waiting:
+    while device.cursor.waiting:
         wait_for(a_result_gets_through)
         heard.clear()  # The subscriber lives in the process that is measured.
         samples.append(process.memory_info().rss)
     assert len(samples) > 10
     assert max(samples) - before < 15e6  # The events are 25 MB.
-    assert device.outbox.dropped == 0
+    assert device.cursor.dropped == 0

@@ -31,10 +31,10 @@ def names(config):
 def test_home_assistant_accepts_the_payload_and_reads_real_messages_rightly(broker, start):
     device = start(broker.port, home_assistant=True, cameras={"door": DOOR})
     labels = [label for count, label in enumerate(LABELS, 1) for _ in range(count)]
-    device.publisher.events([event(track=n, label=label) for n, label in enumerate(labels, 1)])
-    (last,) = device.publisher.events([event("entered", label=LABELS[0], zone="table"), crossing()])[1:]
-    device.publisher.camera_status("door", "paused")
-    device.publisher.camera_view("door", ViewStatus("moved", 47.0))
+    device.events([event(track=n, label=label) for n, label in enumerate(labels, 1)])
+    (last,) = device.events([event("entered", label=LABELS[0], zone="table"), crossing()])[1:]
+    device.device.cameras["door"].view.status = ViewStatus("moved", 47.0)
+    device.camera_status("door", "paused")
     system = {"cpu_percent": 9.1, "memory_mb": 118, "temperature_c": None, "disk_free_mb": 9000}
     cameras = {"door": {"source_fps": 15.0}}
     device.publisher.health({"state": "ok", "system": system, "cameras": cameras, "mqtt": {"outbox": 2}})

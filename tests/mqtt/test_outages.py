@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from edged.core import watchdog
 from edged.outputs.mqtt.client import link, network, unconfirmed
 from edged.outputs.mqtt.client.connect import Connector
 from edged.outputs.mqtt.client.failures import BrokerError
@@ -34,21 +35,21 @@ def publish_until(device, condition, frames):
 def test_after_an_outage_events_and_state_arrive_and_stale_results_do_not(broker, start):
     device = start(broker.port, results="changes")
     device.publisher.health({"state": "ok"})
-    device.publisher.snapshot("door", b"\xff\xd8")
+    device.publisher.snapshot("door", b"\xff\xd8", None)
     device.publisher.result(report(0))
     device.wait_idle()
     broker.kill()
     device.wait_problem("refuses the connection")
     device.publisher.result(report(1))
-    device.publisher.events([event(track=1), event(track=2), event("left", track=1)])
-    assert (device.publisher.connected, device.publisher.idle, device.outbox.waiting) == (False, False, 3)
+    device.events([event(track=1), event(track=2), event("left", track=1)])
+    assert (device.mqtt.connected, device.mqtt.idle, device.cursor.waiting) == (False, False, 3)
 
     broker.start()
     device.wait_idle()
     heard = broker.subscribe()
     device.publisher.result(report(2))
     assert heard.wait("result")["frame"] == 2
-    assert (device.publisher.problem, device.outbox.waiting, device.outbox.dropped) == (None, 0, 0)
+    assert (device.mqtt.problem, device.cursor.waiting, device.cursor.dropped) == (None, 0, 0)
     assert retained(broker) == {
         "edged/porch/status": "online",
         "edged/porch/health": {"state": "ok"},
@@ -72,7 +73,7 @@ def test_a_frozen_broker_is_noticed_costs_no_memory_and_loses_no_event(broker, s
     heard = broker.subscribe("edged/+/camera/+/event")
     device = start(broker.port).wait_idle()
     broker.freeze()
-    device.publisher.events([event(track=n) for n in range(1, 51)])
+    device.events([event(track=n) for n in range(1, 51)])
     tracemalloc.start()
     for index in range(2000):
         device.publisher.image("door", bytes(100_000) + bytes([index % 256]))
@@ -80,7 +81,7 @@ def test_a_frozen_broker_is_noticed_costs_no_memory_and_loses_no_event(broker, s
     tracemalloc.stop()
     assert peak < 8e6
     device.wait_problem("does not answer")
-    assert device.publisher.stalled_s() < 30
+    assert "mqtt" not in watchdog.stalled()
 
     broker.thaw()
     heard.wait("event", lambda last: last["seq"] == 50)
@@ -144,21 +145,12 @@ def test_the_will_says_offline_for_a_device_that_is_cut_off(broker, start):
 def test_a_fault_on_the_network_thread_does_not_end_it(broker, start, caplog):
     heard = broker.subscribe()
     device = start(broker.port, predict=True).wait_idle()
-    device.outbox.after, working = None, device.outbox.after
-    device.publisher.events([event()])
+    device.cursor.read, working = None, device.cursor.read
+    device.events([event()])
     device.wait_problem("a fault in edged (TypeError)")
-    device.outbox.after = working
+    device.cursor.read = working
     assert heard.wait("event")["seq"] == 1
     assert "Traceback" in caplog.text
-
-
-def test_a_stuck_network_thread_is_a_stall(broker, start):
-    release = threading.Event()
-    device = start(broker.port).wait_idle()
-    device.publisher._predict.advance = release.wait
-    wait_for(lambda: device.publisher.stalled_s() > 1)
-    release.set()
-    wait_for(lambda: device.publisher.stalled_s() < 1)
 
 
 def test_slow_dns_is_no_stall_and_does_not_hold_up_the_end(broker, start, monkeypatch):
@@ -169,7 +161,9 @@ def test_slow_dns_is_no_stall_and_does_not_hold_up_the_end(broker, start, monkey
     monkeypatch.setattr(socket, "getaddrinfo", lambda *a: asked.set() or (release.wait() and resolve(*a)))
     device = start(broker.port, client_id="late")
     asked.wait()
-    assert device.publisher.stalled_s() == 0
+    with monkeypatch.context() as later:
+        later.setattr(watchdog, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 60))
+        assert "mqtt" not in watchdog.stalled()
     device.close()
     release.set()
     broker.wait_for_log("Client late disconnected")
@@ -189,21 +183,21 @@ def test_what_is_too_large_for_the_broker_is_reported_and_blocks_nothing(
         heard = broker.subscribe()
         device = start(wire.port)
         large = replace(crossing(), zone="x" * 3000)
-        device.publisher.events([crossing(), large, crossing(), large, crossing()])
-        device.publisher.snapshot("door", bytes(5000))
+        device.events([crossing(), large, crossing(), large, crossing()])
+        device.publisher.snapshot("door", bytes(5000), None)
         heard.wait("event", lambda last: last["seq"] == 5)
         device.wait_idle().publisher.result(report(9))
 
         assert heard.wait("result")["frame"] == 9
         assert list(dict.fromkeys(each["seq"] for each in heard.values("event"))) == [1, 3, 5]
-        assert device.outbox.dropped == 2
-        assert "the broker refuses messages on edged/porch/camera/door/" in device.publisher.problem
-        assert "size" in device.publisher.problem
+        assert device.cursor.dropped == 2
+        assert "the broker refuses messages on edged/porch/camera/door/" in device.mqtt.problem
+        assert "size" in device.mqtt.problem
 
 
 def test_a_broker_that_takes_few_at_a_time_gets_them_all(tmp_path, start):
     with Mosquitto(tmp_path / "broker", "allow_anonymous true\nmax_inflight_messages 2") as broker:
         heard = broker.subscribe("edged/+/camera/+/event")
-        start(broker.port).publisher.events([crossing()] * 100)
+        start(broker.port).events([crossing()] * 100)
         heard.wait("event", lambda last: last["seq"] == 100)
         assert [each["seq"] for each in heard.values("event")] == list(range(1, 101))

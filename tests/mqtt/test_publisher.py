@@ -2,7 +2,6 @@ import pytest
 
 from edged.core.prediction import ClassScore, Prediction
 from edged.outputs.mqtt.client import identity
-from edged.outputs.mqtt.commands import Command
 from edged.outputs.mqtt.publisher import needs_new_connection
 from tests.mqtt.device import LINE, ZONE, crossing, event, make_config, report
 from tests.mqtt.peers import retained
@@ -11,14 +10,15 @@ from tests.support.waiting import wait_for
 
 def test_each_topic_has_its_qos_and_retain_flag(broker, start):
     heard = broker.subscribe()
-    publisher = start(broker.port).publisher
-    publisher.camera_status("door", "online")
+    device = start(broker.port)
+    publisher = device.publisher
+    device.camera_status("door", "online")
     publisher.result(report(7))
     publisher.image("door", b"\xff\xd8image")
-    publisher.snapshot("door", b"\xff\xd8snapshot")
+    publisher.snapshot("door", b"\xff\xd8snapshot", None)
     publisher.health({"state": "ok"})
-    publisher.events([event()])
-    publisher.reply(Command("a", "pause"))
+    device.events([event()])
+    publisher.reply(b'{"id": "a", "ok": true}')
     qos = {"status": 1, "health": 0, "reply": 1}
     qos |= {f"camera/door/{leaf}": 1 for leaf in ("status", "state", "event")}
     qos |= {f"camera/door/{leaf}": 0 for leaf in ("result", "image", "snapshot")}
@@ -43,7 +43,7 @@ def test_all_that_is_given_before_the_first_connection_arrives_even_if_closed_at
     device = start(broker.port)
     for index in range(300):
         device.publisher.result(report(index))
-    device.publisher.events([event()])
+    device.events([event()])
     broker.thaw()
     device.close()
 
@@ -55,7 +55,7 @@ def test_all_that_is_given_before_the_first_connection_arrives_even_if_closed_at
 def test_close_leaves_the_device_and_its_cameras_offline(broker, start):
     heard = broker.subscribe()
     device = start(broker.port)
-    device.publisher.camera_status("door", "online")
+    device.camera_status("door", "online")
     device.wait_idle().close()
 
     heard.wait("porch/status", lambda status: status == "offline")
@@ -66,7 +66,7 @@ def test_close_leaves_the_device_and_its_cameras_offline(broker, start):
 
 def test_state_is_put_right_before_the_device_is_online_again(broker, start):
     first = start(broker.port)
-    first.publisher.events([event()])
+    first.events([event()])
     first.wait_idle().close()
     heard = broker.subscribe()
     start(broker.port)
@@ -80,12 +80,11 @@ def test_state_is_put_right_before_the_device_is_online_again(broker, start):
 def test_state_follows_an_edit_and_a_reset(broker, start):
     heard = broker.subscribe()
     device = start(broker.port, cameras={"door": {"lines": {"exit": LINE}}})
-    device.publisher.events([crossing()])
+    device.events([crossing()])
     device.configure(cameras={"door": {"lines": {"exit": LINE}, "zones": {"table": ZONE}}})
     assert heard.wait("state", lambda state: "table" in state["zones"])["lines"]["exit"]["right"] == 1
 
-    device.outbox.reset_counts("door")
-    device.publisher.refresh_state("door")
+    device.dispatcher.writer.then(lambda: device.log.reset_counts("door"))
     heard.wait("state", lambda state: state["zones"] and state["lines"]["exit"]["right"] == 0)
 
 
@@ -93,7 +92,7 @@ def test_a_repeated_camera_status_is_published_once(broker, start):
     heard = broker.subscribe()
     device = start(broker.port).wait_idle()
     for status in ["online"] * 5 + ["paused"]:
-        device.publisher.camera_status("door", status)
+        device.camera_status("door", status)
         device.wait_idle()
     heard.wait("door/status", lambda status: status == "paused")
     assert heard.values("door/status") == ["offline", "online", "paused"]
@@ -102,14 +101,14 @@ def test_a_repeated_camera_status_is_published_once(broker, start):
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_removed_camera_leaves_nothing_on_the_broker(broker, start, restart):
     device = start(broker.port, cameras={"door": {}, "yard": {}})
-    device.publisher.snapshot("yard", b"\xff\xd8")
+    device.publisher.snapshot("yard", b"\xff\xd8", None)
     device.wait_idle()
     if restart:
         device.close()
         device = start(broker.port)
     else:
         device.configure()
-    device.publisher.camera_status("yard", "offline")
+    device.publisher.snapshot("yard", b"\xff\xd8", None)
     device.wait_idle()
     assert {topic.split("/")[3] for topic in retained(broker) if "/camera/" in topic} == {"door"}
 
@@ -117,9 +116,9 @@ def test_a_removed_camera_leaves_nothing_on_the_broker(broker, start, restart):
 def test_with_snapshots_off_a_picture_that_is_asked_for_is_not_retained(broker, start):
     heard = broker.subscribe()
     device = start(broker.port)
-    device.publisher.snapshot("door", b"\xff\xd8old")
+    device.publisher.snapshot("door", b"\xff\xd8old", None)
     device.wait_idle().configure(cameras={"door": {"snapshots": False}})
-    device.publisher.snapshot("door", b"\xff\xd8new")
+    device.publisher.snapshot("door", b"\xff\xd8new", None)
     heard.wait("snapshot", lambda jpeg: jpeg == b"\xff\xd8new")
     assert "edged/porch/camera/door/snapshot" not in retained(broker)
 
@@ -160,8 +159,8 @@ def test_a_renamed_device_leaves_nothing_under_its_old_name(broker, start, renam
     def run(**settings):
         device = start(broker.port, home_assistant=True, **settings)
         device.publisher.health({"state": "ok"})
-        device.publisher.snapshot("door", b"\xff\xd8")
-        wait_for(lambda: device.publisher.idle and len(retained(broker)) == 6)
+        device.publisher.snapshot("door", b"\xff\xd8", None)
+        wait_for(lambda: device.mqtt.idle and len(retained(broker)) == 6)
         device.close()
         return set(retained(broker))
 

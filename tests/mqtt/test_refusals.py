@@ -27,7 +27,7 @@ def test_refused_events_wait_and_block_no_other_camera(tmp_path, start, hangs_up
     ) as broker:
         heard = broker.subscribe()
         device = start(broker.port, cameras=CAMERAS)
-        device.publisher.events([event(camera=camera) for camera in ["yard", "door"] * 30])
+        device.events([event(camera=camera) for camera in ["yard", "door"] * 30])
         heard.wait("event", lambda last: last["seq"] == 60)
         device.wait_problem("camera/yard/event: not authorized")
         assert seqs(heard, "yard") == []
@@ -36,7 +36,7 @@ def test_refused_events_wait_and_block_no_other_camera(tmp_path, start, hangs_up
         heard.wait("event", lambda last: last["seq"] == 59)
         assert seqs(heard, "yard") == list(range(1, 60, 2))
         assert seqs(heard, "door") == list(range(2, 61, 2))
-        assert (device.wait_idle().publisher.problem, device.outbox.dropped) == (None, 0)
+        assert (device.wait_idle().mqtt.problem, device.cursor.dropped) == (None, 0)
         assert hangs_up or heard.values("porch/status") == ["online"]
 
 
@@ -44,7 +44,7 @@ def test_refused_events_outlast_a_restart(tmp_path, start):
     with AclMosquitto(tmp_path / "broker", "edged/porch/camera/+/event") as broker:
         heard = broker.subscribe()
         device = start(broker.port)
-        device.publisher.events([event("changed", track=None)] * 45)
+        device.events([event("changed", track=None)] * 45)
         device.wait_problem("not authorized")
         device.close()
         broker.deny(None)
@@ -58,7 +58,7 @@ def test_a_refused_status_is_sent_once_it_is_allowed(tmp_path, start):
         device = start(broker.port)
         device.wait_problem("edged/porch/status: not authorized")
         broker.deny(None)
-        wait_for(lambda: device.publisher.problem is None)
+        wait_for(lambda: device.mqtt.problem is None)
         assert retained(broker)["edged/porch/status"] == "online"
 
 

@@ -4,19 +4,20 @@ import itertools
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
-from edged.store.outbox import Outbox
 
+from edged.core.problems import Problems
+from edged.events.clock import SystemClocks
+from edged.events.log import EventLog
 from edged.imaging.draw import encode_jpeg, encode_within
 from edged.outputs.mqtt.client import link, overdue
-from edged.outputs.mqtt.commands import Command
-from tests.mqtt.device import LINE, crossing, event, report
+from tests.mqtt.device import LINE, Device, crossing, event, make_config, report
 from tests.mqtt.peers import Wire
 from tests.mqtt.people import EXIT, TABLE, one_visit
 from tests.support import needs
@@ -68,16 +69,17 @@ def test_an_event_never_has_more_than_four_seconds_of_bytes_ahead_of_it(
 ):
     heard, frames = broker.subscribe(), itertools.count()
     with slow_link(tmp_path, broker, receive_buffer) as port:
-        publisher = start(port).wait_idle().publisher
+        device = start(port).wait_idle()
+        publisher = device.publisher
 
         def flood():
             publisher.result(report(next(frames)))
             publisher.image("door", b"\xff" * publisher.picture_bytes)
-            publisher.snapshot("door", b"\xff" * publisher.picture_bytes)
+            publisher.snapshot("door", b"\xff" * publisher.picture_bytes, None)
 
         for seq in range(1, 5):
             wait_for(lambda: flood() or len(heard.values("result")) > 20 * seq)  # noqa: B023
-            publisher.events([crossing()])
+            device.events([crossing()])
             before = len(heard.messages)
             wait_for(lambda: flood() or len(heard.values("event")) == seq)  # noqa: B023
             ahead = itertools.takewhile(lambda each: "event" not in each.topic, heard.messages[before:])
@@ -92,7 +94,7 @@ def test_a_message_that_outlasts_the_silence_rule_and_the_keepalive_keeps_its_co
     heard, picture = broker.subscribe(), b"\xff" * 70_000
     with slow_link(tmp_path, broker, BUFFERS["behind a hop that buffers"]) as port:
         device = start(port, keepalive_s=3).wait_idle()
-        device.publisher.snapshot("door", picture)
+        device.publisher.snapshot("door", picture, None)
         assert heard.wait("snapshot") == picture
         device.wait_idle()
         assert heard.values("porch/status") == ["online"]
@@ -106,8 +108,8 @@ def test_a_link_that_slows_down_at_once_is_kept_after_one_new_connection(
     heard, picture = broker.subscribe(), b"\xff" * 30_000
     with slow_link(tmp_path, broker, 0) as port, Wire(port) as wire:
         device = start(wire.port).wait_idle()
-        device.publisher._network.bandwidth.bytes_per_s = 1e6  # As measured before it slowed down.
-        device.publisher.snapshot("door", picture)
+        device.publisher.network.bandwidth.bytes_per_s = 1e6  # As measured before it slowed down.
+        device.publisher.snapshot("door", picture, None)
         wait_for(lambda: wire.connections == 2)
         assert heard.wait("snapshot") == picture
         device.wait_idle()
@@ -122,10 +124,10 @@ def test_what_waits_goes_out_by_priority(broker, start):
     heard.wait("porch/status")
     heard.clear()
     with paused(publisher):
-        publisher.snapshot("door", b"\xff\xd8")
-        publisher.reply(Command("a", "pause"))
-        publisher.camera_status("door", "online")
-        publisher.events([crossing()])
+        publisher.snapshot("door", b"\xff\xd8", None)
+        publisher.reply(b'{"id": "a", "ok": true}')
+        device.camera_status("door", "online")
+        device.events([crossing()])
         publisher.result(report())
         publisher.health({"state": "ok"})
     heard.wait("snapshot")
@@ -137,7 +139,7 @@ def test_what_waits_goes_out_by_priority(broker, start):
 def paused(publisher):
     """Holds the network thread at the start of its round."""
     held, released = threading.Event(), threading.Event()
-    publisher._predict.advance = lambda: held.set() or released.wait()
+    publisher.network._overdue.check = lambda: held.set() or released.wait()
     held.wait()
     yield
     released.set()
@@ -148,45 +150,43 @@ def test_health_is_not_held_up_by_a_long_queue_of_events(tmp_path, broker, start
     heard = broker.subscribe()
     with slow_link(tmp_path, broker, 0) as port:
         device = start(port).wait_idle()
-        assert device.publisher.problem is None
-        device.publisher.events(
-            [replace(crossing(), time=time.time() + 1e6)] * 2000
-        )  # The clock stepped back.
+        assert device.mqtt.problem is None
+        device.events([replace(crossing(), time=time.time() + 1e6)] * 2000)  # The clock stepped back.
         device.wait_problem("events have waited over a minute")
         device.publisher.health({"state": "degraded"})
         heard.wait("health")
-        assert device.publisher.connected and device.outbox.waiting > 1000
+        assert device.mqtt.connected and device.cursor.waiting > 1000
 
 
 @pytest.mark.parametrize(("age_s", "is_overdue"), [(61, True), (0, False)])
 def test_after_a_restart_an_event_keeps_its_age(tmp_path, start, age_s, is_overdue):
-    outbox = Outbox(tmp_path / "state-porch", 50)
-    outbox.record("porch", [replace(crossing(), time=time.time() - age_s)])
-    outbox.close()
+    with closing(Device(tmp_path, free_port())) as away:
+        away.events([replace(crossing(), time=time.time() - age_s)])
     problem = start(free_port()).wait_problem("refuses the connection")
     assert ("events have waited over a minute" in problem) == is_overdue
 
 
 def test_the_wait_is_that_of_the_oldest_event_whatever_the_wall_clock_does(tmp_path, monkeypatch):
-    now, outbox = 0, Outbox(tmp_path, 50)
+    now, log = 0, EventLog(make_config(tmp_path, 1), Problems(), SystemClocks())
+    (cursor := log.cursor("mqtt")).open(1000)
     monkeypatch.setattr(overdue, "time", SimpleNamespace(monotonic=lambda: now, time=lambda: 3e9))
-    watch, found = overdue.OverdueEvents(outbox), []
+    watch, found = overdue.OverdueEvents(cursor), []
     watch.check()
     for now in range(1, 301):  # One event a second. They leave after 50 s, then not at all, then at once.
-        outbox.record("porch", [event()])
-        outbox.settle(max(0, now - 50) if now <= 150 else 100 if now <= 200 else now - 1)
+        log.append([event()])
+        cursor.acknowledge(max(0, now - 50) if now <= 150 else 100 if now <= 200 else now - 1)
         watch.check()
         found += [now] * watch.found
-    outbox.close()
+    log.close()
     assert found == list(range(162, 201))
 
 
 def test_a_fast_link_and_a_small_limit_decide_the_size_of_pictures(tmp_path, broker, start):
     fast = start(broker.port).publisher
-    wait_for(lambda: fast.snapshot("door", bytes(fast.picture_bytes)) or fast.picture_bytes > 200_000)
+    wait_for(lambda: fast.snapshot("door", bytes(fast.picture_bytes), None) or fast.picture_bytes > 200_000)
     with Mosquitto(tmp_path / "small", "allow_anonymous true\nmax_packet_size 5000") as small:
         heard, limited = small.subscribe(), start(small.port, device="shed").wait_idle().publisher
-        limited.snapshot("door", b"\xff" * limited.picture_bytes)
+        limited.snapshot("door", b"\xff" * limited.picture_bytes, None)
         assert len(heard.wait("snapshot")) > 4000
 
 
