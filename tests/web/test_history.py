@@ -31,11 +31,20 @@ def shop(tmp_path_factory, quiet_broker, clip):
         event(NINE + 3600, **line, label="=1+1"),
         *(event(NINE + 3700 + n, "left", "belt", duration_s=5) for n in range(30)),
         event(NINE + 4000, "left", "yard", MARKUP, picture="yard/pruned.jpg"),
-        event(NINE + 5000, "left", "belt", "bird", kind="robin", picture=PICTURE, clip=CLIP)
-        | {"picture_box": [0.25, 0, 1, 1]},
+        event(
+            NINE + 5000,
+            "left",
+            "belt",
+            "bird",
+            kind="robin",
+            picture=PICTURE,
+            clip=CLIP,
+            picture_box=(0.25, 0, 1, 1),
+        ),
     ]
-    board.history.add(past)
     board.wait(2.5 * 3600, [("belt", "middle")])
+    past = board.add(past)
+    past[-2]["missing"] = ["picture"]
     board.stop()
     (media := folder / "state/media").joinpath(PICTURE).parent.mkdir(parents=True)
     (media / PICTURE).write_bytes(encoded(np.full((90, 160, 3), 128, np.uint8)))
@@ -95,7 +104,7 @@ def test_media_is_served_in_ranges_and_only_from_its_folder(shop):
     (outside := shop.state_dir / "outside.jpg").write_bytes(b"private")
     (shop.media / "link.jpg").symlink_to(outside)
     (shop.media / "page.html").write_text("<p>")
-    ways_out = ["../outside.jpg", "%2e%2e%2foutside.jpg", str(outside), "link.jpg", "../history.sqlite3"]
+    ways_out = ["../outside.jpg", "%2e%2e%2foutside.jpg", str(outside), "link.jpg", "../events.sqlite3"]
     for path in [*ways_out, "page.html", "belt", "a%00.jpg", "x" * 300 + ".jpg"]:
         assert shop.http.ask(f"/media/{path}").status == 404, path
 
