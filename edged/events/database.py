@@ -5,6 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -24,7 +25,6 @@ TABLES: dict[type[Any], str] = {
 # The columns have no types, so that SQLite gives each value back exactly as it was summed.
 SCHEMA = (
     f"CREATE TABLE events (number INTEGER PRIMARY KEY, {', '.join(EventRow._fields[1:])}, checksum)",
-    "CREATE UNIQUE INDEX events_by_id ON events (id)",
     "CREATE INDEX events_by_time ON events (time, number, camera, type, label, kind) WHERE in_history",
     "CREATE INDEX events_in_transit ON events (number) WHERE NOT in_history",
     *(
@@ -131,12 +131,21 @@ class Database(sqlite3.Connection):
         self.execute(statement, (*row, _checksum(row)))
 
     def add_events(self, rows: Iterable[EventRow]) -> None:
-        """Stores and counts the events whose ids are new."""
-        new = [row for row in rows if not any(self.select(EventRow, "id = ?", row.id))]
+        """Stores and counts events. A commit that was reported as failed may have stored some already."""
+        new = [
+            row for row in rows if not any(self.select(EventRow, "number = ? AND id = ?", row.number, row.id))
+        ]
         for row in new:
             self.put(row)
         for count in counts_of(new):
             self.add_count(count)
+
+    def find_event(self, event_id: str) -> EventRow | None:
+        """The event with this id. It mostly ends in the event's `seq`, which spares the wear of an index."""
+        seq = event_id.rpartition("-")[2]
+        likely = "number = (SELECT number - seq FROM events ORDER BY number DESC LIMIT 1) + ? AND id = ?"
+        found = chain(self.select(EventRow, likely, seq, event_id), self.select(EventRow, "id = ?", event_id))
+        return next(found, None)
 
     def total(self, count: CountRow) -> int:
         """The total that is stored for a count's series and time."""

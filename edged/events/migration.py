@@ -44,7 +44,9 @@ class Migration:
     def run(self) -> bool:
         """Copies all that can be read, and says whether that was all."""
         self._copy_history()
+        self._db.execute("CREATE INDEX events_by_id ON events (id)")
         self._copy_outbox(self._copy_state())
+        self._db.execute("DROP INDEX events_by_id")
         dates = "SELECT time FROM events UNION ALL SELECT end FROM coverage"
         select = f"SELECT max(time) FROM ({dates}) WHERE time < ?"
         last = self._db.execute(select, (time.time(),)).fetchone()[0] or EARLIEST_TRUE_TIME
@@ -101,6 +103,7 @@ class Migration:
                 self._is_whole = False
                 continue
             if known := next(self._db.select(EventRow, "id = ?", row.id), None):
+                self._db.execute("DELETE FROM events WHERE number = ?", (known.number,))
                 self._db.put(known._replace(number=row.number))
             else:
                 self._db.add_events([row])

@@ -84,8 +84,8 @@ def _bounds(query: EventQuery, db: Database) -> tuple[_Position, _Position]:
     """The position just before the first event to list, and that of the last."""
     after, last = (query.period.start, 0), (query.period.end, 0)
     if query.before is not None:
-        found = db.execute("SELECT time, number - 1 FROM events WHERE id = ?", (query.before,)).fetchone()
-        last = min(last, found or after)  # If that event was dropped, so were those before it.
+        found = db.find_event(query.before)  # If that event was dropped, so were those before it.
+        last = min(last, (found.time, found.number - 1) if found else after)
     newest = _select(db, query, after, last, "time, number", "DESC", query.limit or 1)
     if not newest:
         return after, after

@@ -14,7 +14,7 @@ from edged.events.log import EventLog, StoredEvent
 MAX_WAITING_EVENTS = 10_000
 # A commit writes about 15 KB however little it holds. After a short burst, events share one.
 COMMIT_INTERVAL_S, COMMIT_BURST = 2.0, 6
-SAVE_INTERVAL_S = 0.25  # The least between two writes of cursors or notes.
+SAVE_INTERVAL_S = 0.5  # The least between two writes of cursors or notes.
 SLOW_COMMIT_S = 1.0  # Twice running, this is a slow disk.
 STUCK_COMMIT_S = 5.0
 PROBE_AFTER_S = (3.0, 3600.0)  # The least and the most before a slow disk with nothing to do is tried again.
@@ -109,6 +109,8 @@ class Writer:
         return self._budget_spent_until - (COMMIT_BURST - 1) * COMMIT_INTERVAL_S if self._queue else math.inf
 
     def _maintain_at(self) -> float:
+        if self._queue:  # The coming commit saves the cursors too, and a write of their own would add wear.
+            return math.inf
         return self._maintained_at + (SAVE_INTERVAL_S if self._log.is_changed else TICK_S)
 
     def _take(self) -> tuple[list[Event], list[Callable[[], None]]]:

@@ -95,8 +95,8 @@ def _writing(work: str, folder: Path, events_per_s: int, seconds: int, most_mb: 
     for _ in range(seconds // step_s):
         if events_per_s:
             board.add(_event(board.now, n) for n in range(step_s * events_per_s))
-            board.deliver("mqtt"), board.log.maintain(), board.deliver("hook")
         board.wait(step_s, step_s=step_s)
+        board.deliver("mqtt"), board.deliver("hook")
     written_mb = (psutil.Process().io_counters().write_bytes - before) * DAY_S / seconds / 1e6
     board.stop()
     assert written_mb, "this file system does not count writes"
