@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from edged.core.events import Event, Track
     from edged.core.prediction import ClassScore, Detection, Segment
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ClassScore",
     "Detection",

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import shutil
+import sqlite3
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -60,7 +61,7 @@ class LogFile:
         self._hold_folder()
         if (self._folder / READY_NAME).exists():
             self._put_in_place()
-        elif not self.path.exists():
+        elif old_files(self._folder) or not self.path.exists():
             self._migrate()
         try:
             return self._connect(is_suspect)
@@ -134,9 +135,17 @@ class LogFile:
         self._on_damage(f"{len(damaged)} of its rows could not be read" if damaged else "it has been mended")
 
     def _migrate(self) -> None:
-        """Makes the file, from the files of format 1 if there are any."""
-        old = old_files(self._folder)
-        if not self._rebuild(old, lambda db: not old or Migration(self._folder, db).run()):
+        """Makes the file, and takes in the files of format 1 if there are any."""
+        old, present = old_files(self._folder), [self.path] if self.path.exists() else []
+
+        def fill(db: Database) -> bool:
+            if present:
+                with closing(Database.open_unlocked(self.path)) as log, suppress(sqlite3.Error):
+                    log.check_format()  # For a newer one.
+                salvage(self.path, db)
+            return not old or Migration(self._folder, db).run()
+
+        if not self._rebuild(old + present, fill):
             self._set_aside(old)
         self._put_in_place()
 
@@ -174,8 +183,7 @@ class LogFile:
         self._on_damage(f"what could be read is kept, and the damaged file is set aside as {aside}")
 
     def _put_in_place(self) -> None:
-        replaced = [self.path] if self.path.exists() else [self.path, *old_files(self._folder)]
-        for file in replaced:
+        for file in (self.path, *old_files(self._folder)):
             for ending in ("-wal", "-shm", ""):
                 Path(f"{file}{ending}").unlink(missing_ok=True)
         (self._folder / HISTORY).with_suffix(".ballast").unlink(missing_ok=True)

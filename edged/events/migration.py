@@ -4,6 +4,7 @@ import json
 import sqlite3
 import time
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -11,14 +12,13 @@ from typing import Any
 
 from edged.core.payloads import Json, timestamp
 from edged.events.clock import EARLIEST_TRUE_TIME, Epoch
-from edged.events.database import DISK_ERRORS, Database, NewerFormat, is_corruption
+from edged.events.database import DISK_ERRORS, Database, NewerFormat, counts_of, is_corruption
 from edged.events.rows import CountRow, EventRow, SpanRow
 from edged.events.state import State
-from edged.events.tally import Tally
+from edged.events.tally import LineCounts, Tally
 
 OUTBOX, HISTORY = "outbox.sqlite3", "history.sqlite3"
 
-_EPOCH = 0
 _NONSENSE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, zlib.error)
 # The preset dictionary with which the history deflated its events.
 _COMMON_TEXT = (
@@ -35,11 +35,16 @@ def old_files(folder: Path) -> list[Path]:
 
 
 class Migration:
-    """Copies a state folder of format 1 into an empty log, and changes nothing in the folder."""
+    """Adds a state folder's files of format 1 to a log, and changes nothing in the folder.
+
+    The log is empty, unless the older version has run again since a migration, as after a failed upgrade.
+    """
 
     def __init__(self, folder: Path, into: Database) -> None:
         self._is_whole = True
-        self._folder, self._db, self._state = folder, into, State()
+        self._folder, self._db, self._state = folder, into, State.load(folder, into)
+        self._earlier = self._state.number
+        self._epoch = self._state.epochs[-1].number + 1 if self._state.epochs else 0
 
     def run(self) -> bool:
         """Copies all that can be read, and says whether that was all."""
@@ -50,7 +55,12 @@ class Migration:
         dates = "SELECT time FROM events UNION ALL SELECT end FROM coverage"
         select = f"SELECT max(time) FROM ({dates}) WHERE time < ?"
         last = self._db.execute(select, (time.time(),)).fetchone()[0] or EARLIEST_TRUE_TIME
-        self._state.epochs = [Epoch(_EPOCH, "", EARLIEST_TRUE_TIME, last, 0.0, 0.0, trusted=True)]
+        first = self._db.execute(
+            "SELECT min(time) FROM events WHERE number > ?", (self._earlier,)
+        ).fetchone()[0]
+        first = min(max(first or last, EARLIEST_TRUE_TIME), last)
+        self._state.epochs.append(Epoch(self._epoch, "", first, last, 0.0, 0.0, trusted=True))
+        self._db.execute("DELETE FROM state")
         self._db.put(self._state.checkpoint())
         return self._is_whole
 
@@ -67,11 +77,15 @@ class Migration:
                 left: Json = {"number": self._state.number, **dict(zip(columns, values, strict=True))}
                 self._db.put(EventRow._make(map(left.get, EventRow._fields)).as_damaged())
         for *series, total in self._rows(HISTORY, "counts", "*", "start"):
-            self._db.put(CountRow._make((*series, "", _EPOCH, total)))
+            self._db.put(CountRow._make((*series, "", self._epoch, total)))
         for start, camera, line, end, _ in self._rows(HISTORY, "spans", "*", "start"):
-            self._db.put(SpanRow(start, camera, line, _EPOCH, end))
-        if not self._is_whole:
-            self._db.restore_counts()
+            self._db.put(SpanRow(start, camera, line, self._epoch, end))
+        # Counts had no way. Those whose events are still there get it from them.
+        for count in counts_of(self._db.select(EventRow, "epoch = ? AND way != ''", self._epoch)):
+            without = count._replace(way="")
+            self._db.put(without._replace(total=max(0, self._db.total(without) - count.total)))
+        self._db.execute("DELETE FROM counts WHERE total = 0")
+        self._db.restore_counts()
 
     def _copy_state(self) -> Json:
         """Takes the tallies and notes, and returns the outbox's other values."""
@@ -80,7 +94,8 @@ class Migration:
             try:
                 values[name] = json.loads(text)
                 if name.startswith("tally/"):
-                    self._state.tallies[name.removeprefix("tally/")] = _tally(values[name])
+                    camera = name.removeprefix("tally/")
+                    self._state.tallies[camera] = _tally(values[name], self._state.tally(camera))
                 elif name.startswith(("paused/", "announce")):
                     self._state.notes[name] = values[name]
             except _NONSENSE:
@@ -108,12 +123,14 @@ class Migration:
             else:
                 self._db.add_events([row])
             delivered = row.number if seq <= sent else delivered
-            self._state.seq = seq
+            self._state.seq = max(self._state.seq, seq)
         self._state.seq = max(self._state.seq, values.get("seq", 0))
-        self._state.cursors = {"mqtt": [(delivered, None)], "hook": [(self._state.number, None)]}
+        for output, after in (("mqtt", delivered), ("hook", self._state.number)):
+            earlier = [(first, last or self._earlier) for first, last in self._state.cursors.get(output, [])]
+            self._state.cursors[output] = [*earlier, (after, None)]
 
     def _row(self, payload: Json, in_history: bool = True) -> EventRow:
-        row = EventRow.of(payload, self._state.number + 1, _EPOCH, in_history)
+        row = EventRow.of(payload, self._state.number + 1, self._epoch, in_history)
         self._state.number += 1
         return row
 
@@ -136,7 +153,7 @@ class Migration:
                     self._is_whole = False
 
 
-def _tally(old: Json) -> Tally:
+def _tally(old: Json, earlier: Tally) -> Tally:
     """Its `in` and `out` were not stored, so they stay None until the config says which way is in."""
     lines = {
         name: {
@@ -147,4 +164,11 @@ def _tally(old: Json) -> Tally:
         }
         for name in old["crossings"] | old["label_crossings"]
     }
-    return Tally.from_json({"zone_states": {}, "kinds": {}} | old | {"lines": lines})
+    tally = Tally.from_json({"zone_states": {}, "kinds": {}} | old | {"lines": lines})
+    for name, before in earlier.lines.items():
+        counts = tally.lines.setdefault(name, LineCounts(ways=None))
+        counts.directions = dict(Counter(counts.directions) + Counter(before.directions))
+        for label, directions in before.by_label.items():
+            counts.by_label[label] = dict(Counter(counts.by_label.get(label)) + Counter(directions))
+        counts.inside += before.inside
+    return tally

@@ -59,6 +59,16 @@ def test_the_migration_may_be_cut_short_at_any_step(tmp_path, release):
     assert step > 10
 
 
+def test_what_the_older_version_stored_after_a_failed_upgrade_is_added_at_the_next(tmp_path):
+    folder = shutil.copytree(DATA / "state-with-history", tmp_path / "state")
+    Board(folder, LATER, outputs=["mqtt"]).kill()
+    shutil.copytree(DATA / "state-0.1.0", folder, dirs_exist_ok=True)
+    board = Board(folder, LATER, outputs=["mqtt"])
+    board.wait(60)
+    assert len(board.waiting()) == len(listed(board.reader)) == 16 + 6
+    assert total(board.reader) == board.log.tally("belt").lines["middle"].directions["right"] == 4 + 2
+
+
 def test_in_and_out_are_taken_from_the_config_once(tmp_path):
     folder = shutil.copytree(DATA / "state-with-history", tmp_path / "state")
     tally = Board(folder, LATER).log.tally("belt").copy()
