@@ -27,7 +27,7 @@ class Limits(NamedTuple):
 
     events_bytes: float
     config: HistoryConfig
-    keep_since: float | None  # Older files are past `keep_days`. None while the date is in doubt.
+    keep_since: float | None  # Older files are past `keep_days`. None while the date is not known.
     now: float  # The date that edged believes.
 
 

@@ -8,6 +8,7 @@ from edged.config.camera import CameraConfig
 from edged.core.events import Event
 from edged.core.payloads import Json
 from edged.core.report import Report
+from edged.events.clock import EARLIEST_TRUE_TIME
 from edged.events.queries import MEDIA_FOLDER
 from edged.outputs.media.folder import Limits
 from edged.outputs.output import Device, Output
@@ -111,4 +112,5 @@ class MediaOutput(Output):
         config, keep_s = log.limits, log.limits.keep_days * 86400
         oldest = log.clock.ago(keep_s)
         keep_since = min(oldest[1], log.clock.now - keep_s) if oldest else 0.0
-        return Limits(log.used_bytes, config, keep_since, log.clock.latest_date)
+        now = log.clock.latest_date
+        return Limits(log.used_bytes, config, keep_since if now > EARLIEST_TRUE_TIME else None, now)
