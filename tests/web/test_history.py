@@ -119,7 +119,7 @@ def test_the_page_shows_a_days_chart_visits_and_clips(shop, open_page, screen):
     visits = page.locator("#past li")
     expect(visits).to_have_count(24)
     expect(visits.first).to_contain_text("10:23:20robin")
-    expect(visits.nth(1)).to_contain_text(f"The picture is not available10:06:40{MARKUP}")
+    expect(visits.nth(1)).to_contain_text(f"No longer saved10:06:40{MARKUP}")
     expect(page.locator(".chart figcaption")).to_contain_text("1 left ←4 right →")
     for hour in ("08:00: 0 left ←, 0 right →, not watched", "09:00: 0 left ←, 4 right →"):
         expect(page.get_by_label(hour, exact=True)).to_be_attached()
