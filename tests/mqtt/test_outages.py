@@ -54,6 +54,7 @@ def test_after_an_outage_events_and_state_arrive_and_stale_results_do_not(broker
         "edged/porch/status": "online",
         "edged/porch/health": {"state": "ok"},
         "edged/porch/camera/door/status": "offline",
+        "edged/porch/camera/door/view": {"view": "ok", "position_s": 0},
         "edged/porch/camera/door/state": {"objects": {"person": 1}, "zones": {}, "lines": {}},
         "edged/porch/camera/door/snapshot": b"\xff\xd8",
     }

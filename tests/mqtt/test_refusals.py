@@ -68,7 +68,7 @@ def test_a_refused_status_is_sent_once_it_is_allowed(tmp_path, start):
 def test_a_bare_hang_up_is_put_down_to_size_only_if_nothing_as_large_has_passed(size, outcome):
     known = refusals.Refusals()
     known.accepted("discovery", 5000, acknowledged=True)
-    known.accepted("snapshot", 70_000)
+    known.accepted("snapshot", 70_000, acknowledged=False)
     for _ in range(4):
         known.hung_up([("event", size)])
     assert known.expected("event", size).name == outcome

@@ -159,9 +159,10 @@ def test_health_is_not_held_up_by_a_long_queue_of_events(tmp_path, broker, start
 
 
 @pytest.mark.parametrize(("age_s", "is_overdue"), [(61, True), (0, False)])
-def test_after_a_restart_an_event_keeps_its_age(tmp_path, start, age_s, is_overdue):
+def test_after_a_restart_an_event_keeps_its_age(tmp_path, start, monkeypatch, age_s, is_overdue):
     with closing(Device(tmp_path, free_port())) as away:
-        away.events([replace(crossing(), time=time.time() - age_s)])
+        away.events([replace(crossing(), time=(then := time.time()))])
+    monkeypatch.setattr(overdue, "time", SimpleNamespace(monotonic=time.monotonic, time=lambda: then + age_s))
     problem = start(free_port()).wait_problem("refuses the connection")
     assert ("events have waited over a minute" in problem) == is_overdue
 
