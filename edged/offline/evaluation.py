@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 
 from edged.core.payloads import Json, rounded
 
+UNKNOWN = "unknown"  # A taught classifier's last class, for what is unlike all its pictures.
+
 
 class Confusion:
     """A confusion matrix, by true label and then by predicted label. Absent pairs take no room."""
@@ -26,6 +28,7 @@ class Confusion:
             "samples": predicted.total(),
             "correct": correct,
             "accuracy": _share(correct, predicted.total()),
+            "unknown": predicted[UNKNOWN],
             "per_class": {
                 label: {
                     "samples": row.total(),

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from edged.offline.teaching import examples
+from edged.offline.teaching import examples, novelty
 from tests.support import needs
 from tests.support.commands import run, run_json
 from tests.support.models import Graph
@@ -70,10 +70,20 @@ def test_fifteen_pictures_of_each_tell_other_parking_bays_apart(parking):
 
 
 @pytest.mark.slow
+def test_what_is_no_parking_bay_is_unknown(parking):
+    path, _ = parking
+    np.save("flat.npy", np.full((3, 224, 224, 3), np.reshape([0, 128, 255], (3, 1, 1, 1)), np.uint8))
+    assert [each["classes"][0]["label"] for each in run_json("infer", path, "flat.npy")] == ["unknown"] * 3
+    results = run_json("infer", path, needs.shared("data/coco/images"), "--threads", 1)
+    assert np.mean([each["classes"][0]["label"] == "unknown" for each in results]) >= 0.95
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", ["ai_edge_litert", "tflite_runtime"])
 def test_a_bare_interpreter_gives_the_same_answers(parking, runtime):
     path, _ = parking
     files = sorted(needs.shared("data/parking/test").glob("*/*.jpg"))[::15]
+    files.append(needs.shared("data/images/burger.jpg"))
     np.save("bays.npy", [np.asarray(Image.open(file).resize((224, 224))) for file in files])
     python = needs.python_with("tflite") if runtime == "tflite_runtime" else sys.executable
     lines = subprocess.check_output([python, "-c", BARE, runtime, path, "bays.npy"], text=True).splitlines()
@@ -81,6 +91,7 @@ def test_a_bare_interpreter_gives_the_same_answers(parking, runtime):
     for line, result in zip(lines, run_json("infer", path, "bays.npy"), strict=True):
         ours = {each["label"]: each["score"] for each in result["classes"]}
         assert dict(zip(labels, json.loads(line), strict=True)) == pytest.approx(ours, abs=0.03)
+    assert labels[np.argmax(json.loads(lines[-1]))] == labels[-1] == "unknown"
 
 
 @pytest.mark.parametrize(
@@ -169,3 +180,47 @@ def test_a_wrong_base_or_output_is_refused():
     assert "that is the base model" in run(*teach("-o", "base.tflite")).stderr
     assert "end the name with .tflite" in run(*teach("-o", "edged.yaml")).stderr
     assert "there is no folder models" in run(*teach("-o", "models/door.tflite")).stderr
+
+
+def draw_stripes(folder):
+    """Pictures that are unlike any that `draw` makes."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for row in range(3):
+        pixels = np.zeros((8, 8, 3), np.uint8)
+        pixels[row] = 255
+        Image.fromarray(pixels).save(f"{folder}/stripe-{row}.png")
+
+
+def labels_of(folder):
+    return [each["classes"][0]["label"] for each in run_json("infer", "out.tflite", folder)]
+
+
+def test_teach_and_eval_say_how_often_the_answer_is_unknown():
+    draw("red", 15, (90, 0, 0))
+    draw("blue", 15, (0, 0, 90))
+    draw_stripes("new/red")
+    shutil.copy("set/red/0-00.png", "new/red")
+    Image.open("new/red/stripe-0.png").rotate(90).save("set/blue/odd.png")
+    assert "30 of 31 distinct pictures\nanswered unknown for 1 of them" in run(*teach()).stdout
+    assert "1 of 4\nanswered unknown for 3 of them, or 75.0%" in run("eval", "out.tflite", "new").stdout
+    assert run_json("eval", "out.tflite", "new")[0]["unknown"] == 3
+
+
+def test_a_folder_named_unknown_adds_its_pictures_to_the_last_class():
+    for label, tint in {"red": (90, 0, 0), "Unknown": (0, 90, 0), "violet": (60, 0, 90)}.items():
+        draw(label, tint=tint)
+        draw(label, 3, tint, folder="new")
+    draw_stripes("new/Unknown")
+    assert run_json(*teach())[0]["accuracy"] == 1
+    assert zipfile.ZipFile("out.tflite").read("labels.txt") == b"red\nviolet\nunknown\n"
+    assert labels_of("new/Unknown") == ["unknown"] * 6
+    assert run_json("eval", "out.tflite", "new")[0]["accuracy"] == 1
+
+
+def test_a_rare_kind_of_picture_stays_known_when_there_are_too_many_to_keep(monkeypatch):
+    monkeypatch.setattr(novelty, "MAX_EXEMPLARS", 8)
+    draw("blue", 30, (0, 0, 90))
+    draw("red", 30, (90, 0, 0))
+    draw_stripes("set/red")
+    run(*teach())
+    assert "unknown" not in labels_of("set/red")

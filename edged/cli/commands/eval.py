@@ -119,6 +119,8 @@ def _print_accuracy(summary: Json) -> None:
     print_line()
     correct = f"{summary['correct']} of {summary['samples']}"
     print_line(f"accuracy {summary['accuracy']:.1%}: {correct}{_left_out(summary)}")
+    if unknown := summary["unknown"]:
+        print_line(f"answered unknown for {unknown} of them, or {unknown / summary['samples']:.1%}")
 
 
 def _print_map(summary: Json) -> None:

@@ -69,10 +69,10 @@ def command(folder: Path, output: Path, base_path: Path, as_json: bool, **flags:
         for example in embed(classes, model, failures.report):
             examples.append(example)
             show(len(examples) + failures.count, total)
-    head, report = train(examples, list(classes))
+    head, novelty, report = train(examples, list(classes))
     report["warnings"] += base.guesses
     try:
-        write_atomically(output, base.with_head(head), 0o644)
+        write_atomically(output, base.with_head(head, novelty), 0o644)
     except OSError as error:
         raise EdgedError(f"cannot write {output}: {error.strerror}; choose another place with -o") from None
     if as_json:
@@ -103,4 +103,5 @@ def _print_report(report: Json, output: Path) -> None:
     if report["tested"]:
         correct = f"{report['correct']} of {report['tested']} distinct pictures"
         print_line(f"cross-validated accuracy {report['accuracy']:.1%}: {correct}")
+        print_line(f"answered unknown for {report['unknown']} of them")
     print_line(f"wrote {output}")

@@ -12,15 +12,17 @@ from edged.core.errors import InputError, ModelError
 from edged.decoders.graph import activation
 from edged.decoders.recognition import Recipe, recognise
 from edged.model.catalog import DEFAULT_EMBEDDER
+from edged.offline.evaluation import UNKNOWN
 from edged.offline.teaching.classifier_file import classifier_file
 from edged.offline.teaching.head import Head
+from edged.offline.teaching.novelty import Novelty
 from edged.tflite.model_file import read_model, read_model_bytes
 
 MIN_WIDTH, MAX_WIDTH = 16, 4096
 
 
 class Base:
-    """An embedding model that can be given a head for these labels."""
+    """An embedding model that can be given a head for these labels, and for `unknown` after them."""
 
     def __init__(self, config: ModelConfig, labels: Sequence[str]) -> None:
         info = read_model(config.path)
@@ -35,10 +37,12 @@ class Base:
                 f"{config.path.name} is not an embedding model, which takes a picture and gives one list of "
                 f"{MIN_WIDTH} to {MAX_WIDTH:,} features; leave --base out to use {DEFAULT_EMBEDDER}"
             )
+        labels = [*(label for label in labels if label != UNKNOWN), UNKNOWN]
         self._data, self._picture, self._labels = read_model_bytes(config.path), recipe.picture, labels
         self.guesses = recipe.guesses
 
-        untrained = _recipe_of(self.with_head(Head(np.zeros((len(labels), width)), np.zeros(len(labels)))))
+        zeros = np.zeros((len(labels), width))
+        untrained = _recipe_of(self.with_head(Head(zeros, zeros[:, 0]), Novelty(zeros, 1.0)))
         for label, read_back in zip(labels, untrained.labels or [""] * len(labels), strict=True):
             if label != read_back:
                 raise InputError(f"a list of labels cannot hold the name {label!r}; rename that folder")
@@ -47,9 +51,9 @@ class Base:
         scaling = Normalization(mean=fed.normalization.mean, std=fed.normalization.std)
         self.config = config.model_copy(update={"decoder": "raw", "fit": fed.fit, "normalize": scaling})
 
-    def with_head(self, head: Head) -> bytes:
+    def with_head(self, head: Head, novelty: Novelty) -> bytes:
         """The classifier's file."""
-        return classifier_file(self._data, self._picture, head, self._labels)
+        return classifier_file(self._data, self._picture, head, novelty, self._labels)
 
 
 def _recipe_of(model: bytes) -> Recipe:

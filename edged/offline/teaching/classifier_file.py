@@ -13,16 +13,20 @@ from edged.core.model import Tensor
 from edged.core.picture_input import PictureInput
 from edged.offline.teaching.head import Head
 from edged.offline.teaching.metadata import classifier_metadata
+from edged.offline.teaching.novelty import STEEPNESS, Novelty
 
 LABELS_FILE = "labels.txt"
 _METADATA = b"TFLITE_METADATA"
 _OUTPUT = "probability"
+_NEVER = -1000.0  # A logit that cannot win.
 
 
-def classifier_file(base: bytes, picture: PictureInput, head: Head, labels: Sequence[str]) -> bytes:
+def classifier_file(
+    base: bytes, picture: PictureInput, head: Head, novelty: Novelty, labels: Sequence[str]
+) -> bytes:
     """The bytes of the model, with its metadata and labels. The head uses only builtin float operators."""
     model = schema.ModelT.InitFromPackedBuf(base, 0)
-    _add_head(model, head)
+    _add_head(model, head, novelty, len(labels))
     metadata = schema.MetadataT()
     metadata.name, metadata.buffer = _METADATA, _add_buffer(model, classifier_metadata(picture, LABELS_FILE))
     model.metadata = [*(entry for entry in model.metadata or () if entry.name != _METADATA), metadata]
@@ -36,55 +40,79 @@ def classifier_file(base: bytes, picture: PictureInput, head: Head, labels: Sequ
     return file.getvalue()
 
 
-def _add_head(model: Any, head: Head) -> None:
-    graph, (classes, width) = model.subgraphs[0], head.weights.shape
+def _add_head(model: Any, head: Head, novelty: Novelty, classes: int) -> None:
+    graph, (taught, width) = _Graph(model), head.weights.shape
+    (features,) = model.subgraphs[0].outputs
+    if (embedding := model.subgraphs[0].tensors[features]).type != schema.TensorType.FLOAT32:
+        features = graph.apply("DEQUANTIZE", [features], "embedding", embedding.shape)
+    features = graph.apply("RESHAPE", [features, np.array([-1, width], "<i4")], "flat", (1, width))
+    features = graph.apply("L2_NORMALIZATION", [features], "unit", (1, width), schema.L2NormOptionsT())
 
-    def tensor(name: str, shape: Sequence[int], values: Tensor | None = None) -> int:
-        made = schema.TensorT()
-        made.name, made.shape = name, list(shape)
-        made.type = schema.TensorType.FLOAT32
-        if values is not None:
-            made.buffer = _add_buffer(model, values.tobytes())
-            made.type = getattr(schema.TensorType, values.dtype.name.upper())
-        graph.tensors.append(made)
-        return len(graph.tensors) - 1
+    def dense(name: str, weights: Tensor, bias: Tensor) -> int:
+        inputs = [features, weights.astype("<f4"), bias.astype("<f4")]
+        return graph.apply("FULLY_CONNECTED", inputs, name, (1, len(bias)), schema.FullyConnectedOptionsT())
 
-    def constant(name: str, values: Tensor) -> int:
-        return tensor(name, values.shape, values)
+    def largest(name: str, values: int) -> int:
+        options = schema.ReducerOptionsT(keepDims=True)
+        return graph.apply("REDUCE_MAX", [values, np.array([1], "<i4")], name, (1, 1), options)
 
-    def step(op: str, inputs: list[int], name: str, shape: Sequence[int], options: Any = None) -> int:
+    # With no pictures of its own, `unknown` has no row in the head.
+    weights = np.pad(head.weights, ((0, classes - taught), (0, 0)))
+    logits = dense("logits", weights, np.pad(head.bias, (0, classes - taught), constant_values=_NEVER))
+    # An exemplar's margin is positive within the radius. When none is, `unknown` outdoes the best class.
+    slope, count = STEEPNESS / novelty.radius, len(novelty.exemplars)
+    margins = dense("margins", slope * novelty.exemplars, np.full(count, STEEPNESS - slope))
+    best, margin = largest("best", logits), largest("margin", margins)
+    unknown = graph.apply("SUB", [best, margin], "unknown", (1, 1), schema.SubOptionsT())
+    only_last = np.array([[_NEVER] * (classes - 1) + [0]], "<f4")
+    floors = graph.apply("ADD", [unknown, only_last], "floors", (1, classes), schema.AddOptionsT())
+    logits = graph.apply("MAXIMUM", [logits, floors], "all_logits", (1, classes))
+    graph.set_output(
+        graph.apply("SOFTMAX", [logits], _OUTPUT, (1, classes), schema.SoftmaxOptionsT(beta=1.0))
+    )
+
+
+class _Graph:
+    """Adds float operators to the end of a model's main graph."""
+
+    def __init__(self, model: Any) -> None:
+        self._model, self._graph = model, model.subgraphs[0]
+
+    def apply(
+        self, op: str, inputs: Sequence[Any], name: str, shape: Sequence[int], options: Any = None
+    ) -> int:
+        """Adds an operator and gives its output's index. An input is an index, or an array of constants."""
         code, operator = schema.OperatorCodeT(), schema.OperatorT()
         code.builtinCode = code.deprecatedBuiltinCode = getattr(schema.BuiltinOperator, op)
-        if op == "DEQUANTIZE" and graph.tensors[inputs[0]].type != schema.TensorType.UINT8:
-            code.version = 2 if graph.tensors[inputs[0]].type == schema.TensorType.INT8 else 3
-        operator.opcodeIndex = len(model.operatorCodes)
-        operator.inputs, operator.outputs = inputs, [tensor(name, shape)]
+        if op == "DEQUANTIZE" and self._graph.tensors[inputs[0]].type != schema.TensorType.UINT8:
+            code.version = 2 if self._graph.tensors[inputs[0]].type == schema.TensorType.INT8 else 3
+        operator.opcodeIndex = len(self._model.operatorCodes)
+        operator.inputs = [
+            self._tensor(f"{name}/{place}", each.shape, each) if isinstance(each, np.ndarray) else each
+            for place, each in enumerate(inputs)
+        ]
+        operator.outputs = [self._tensor(name, shape)]
         if options:
-            kind = type(options).__name__.removesuffix("T")
-            operator.builtinOptions, operator.builtinOptionsType = (
-                options,
-                getattr(schema.BuiltinOptions, kind),
-            )
-        model.operatorCodes.append(code)
-        graph.operators.append(operator)
+            kind = getattr(schema.BuiltinOptions, type(options).__name__.removesuffix("T"))
+            operator.builtinOptions, operator.builtinOptionsType = options, kind
+        self._model.operatorCodes.append(code)
+        self._graph.operators.append(operator)
         return int(operator.outputs[0])
 
-    last = int(graph.outputs[0])
-    if graph.tensors[last].type != schema.TensorType.FLOAT32:
-        last = step("DEQUANTIZE", [last], "head/embedding", graph.tensors[last].shape)
-    last = step(
-        "RESHAPE", [last, constant("head/shape", np.array([-1, width], "<i4"))], "head/flat", (1, width)
-    )
-    last = step("L2_NORMALIZATION", [last], "head/unit", (1, width), schema.L2NormOptionsT())
-    weights = constant("head/weights", head.weights.astype("<f4"))
-    bias = constant("head/bias", head.bias.astype("<f4"))
-    dense, softmax = schema.FullyConnectedOptionsT(), schema.SoftmaxOptionsT()
-    softmax.beta = 1.0
-    last = step("FULLY_CONNECTED", [last, weights, bias], "head/logits", (1, classes), dense)
-    graph.outputs = [step("SOFTMAX", [last], _OUTPUT, (1, classes), softmax)]
-    for signature in model.signatureDefs or ():
-        if signature.subgraphIndex == 0:
-            signature.outputs[0].name, signature.outputs[0].tensorIndex = _OUTPUT, graph.outputs[0]
+    def set_output(self, index: int) -> None:
+        """Makes a tensor the model's only output."""
+        self._graph.outputs, self._graph.tensors[index].name = [index], _OUTPUT
+        for signature in self._model.signatureDefs or ():
+            if signature.subgraphIndex == 0:
+                signature.outputs[0].name, signature.outputs[0].tensorIndex = _OUTPUT, index
+
+    def _tensor(self, name: str, shape: Sequence[int], values: Tensor | None = None) -> int:
+        tensor = schema.TensorT(shape=list(shape), type=schema.TensorType.FLOAT32, name=f"head/{name}")
+        if values is not None:
+            tensor.buffer = _add_buffer(self._model, values.tobytes())
+            tensor.type = getattr(schema.TensorType, values.dtype.name.upper())
+        self._graph.tensors.append(tensor)
+        return len(self._graph.tensors) - 1
 
 
 def _add_buffer(model: Any, data: bytes) -> int:

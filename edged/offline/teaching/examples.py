@@ -14,6 +14,7 @@ from edged.core.model import Tensor
 from edged.imaging import pictures
 from edged.imaging.near_duplicates import NearDuplicates
 from edged.model.model import Model
+from edged.offline.evaluation import UNKNOWN
 from edged.offline.inputs import OnError, read_inputs
 from edged.offline.readers.folders import entries, is_folder, walk
 
@@ -37,7 +38,7 @@ class Example:
 
 
 def find_classes(folder: Path, on_error: OnError) -> ClassPictures:
-    """The pictures in each folder of `folder`, under that folder's name."""
+    """The pictures in each folder of `folder`, under that folder's name. One named unknown comes last."""
     layout = "make a folder in it for each class, such as open and closed, and put the pictures in those"
     if len(folders := [entry for entry in entries(folder) if is_folder(entry)]) < 2:
         raise InputError(f"{folder} does not hold two or more classes; {layout}")
@@ -46,13 +47,14 @@ def find_classes(folder: Path, on_error: OnError) -> ClassPictures:
     classes: dict[str, list[Path]] = {}
     for each in folders:
         label = " ".join(unicodedata.normalize("NFC", each.name).split())
+        label = UNKNOWN if label.casefold() == UNKNOWN else label
         if label in classes or not label.isprintable():
             raise InputError(f"{each} has the name of another class, or one that is not text; rename it")
         classes[label] = list(islice(walk(each, pictures.SUFFIXES, on_error), MAX_PICTURES + 1))
         _check_enough(label, len(classes[label]))
     if sum(map(len, classes.values())) > MAX_PICTURES:
         raise TooLarge(f"{folder} is past the limit of {MAX_PICTURES:,} pictures; keep the most varied")
-    return classes
+    return dict(sorted(classes.items(), key=lambda item: item[0] == UNKNOWN))
 
 
 def embed(classes: ClassPictures, model: Model, on_error: OnError) -> Iterator[Example]:

@@ -25,6 +25,7 @@ class HeldOut:
 
     indices: Tensor
     logits: Tensor
+    distances: Tensor  # The cosine distance to the nearest familiar picture of the other folds.
 
 
 def fit_head(embeddings: Tensor, classes: Tensor, shares: Tensor, sharpness: float = 1.0) -> Head:
@@ -44,7 +45,7 @@ def fit_head(embeddings: Tensor, classes: Tensor, shares: Tensor, sharpness: flo
     return Head(solution, -solution @ centre)
 
 
-def cross_validate(embeddings: Tensor, classes: Tensor) -> HeldOut:
+def cross_validate(embeddings: Tensor, classes: Tensor, is_familiar: Tensor) -> HeldOut:
     """Scores each picture by a head that was fitted without it.
 
     A fold is a run of neighbours in each class, since pictures taken in a row tend to be alike.
@@ -54,12 +55,13 @@ def cross_validate(embeddings: Tensor, classes: Tensor) -> HeldOut:
     for number, count in enumerate(np.bincount(classes)):
         if count > 1:
             folds[classes == number] = np.arange(count) * FOLDS // count
-    logits = np.zeros((len(classes), classes.max() + 1))
+    logits, distances = np.zeros((len(classes), classes.max() + 1)), np.zeros(len(classes))
     for fold in np.unique(folds[folds >= 0]):
         held = folds == fold
         head = fit_head(embeddings[~held], classes[~held], np.ones(np.count_nonzero(~held)))
         logits[held] = embeddings[held] @ head.weights.T + head.bias
-    return HeldOut(np.flatnonzero(folds >= 0), logits[folds >= 0])
+        distances[held] = 1 - (embeddings[held] @ embeddings[~held & is_familiar].T).max(axis=1)
+    return HeldOut(np.flatnonzero(folds >= 0), logits[folds >= 0], distances[folds >= 0])
 
 
 def best_sharpness(logits: Tensor, classes: Tensor) -> float:

@@ -6,37 +6,35 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from edged.core.payloads import Json
-from edged.offline.evaluation import Confusion
+from edged.offline.evaluation import UNKNOWN, Confusion
 from edged.offline.teaching.examples import ADVISED_PICTURES, Example
 from edged.offline.teaching.head import Head, best_sharpness, cross_validate, fit_head
+from edged.offline.teaching.novelty import Novelty, fit_novelty
 
 FEW_PICTURES = 10  # With fewer distinct ones, a class's accuracy is largely luck.
 LEAST_ACCURACY = 0.75  # Of each class.
 
 
-def train(examples: Sequence[Example], labels: Sequence[str]) -> tuple[Head, Json]:
-    """Returns the head, and its cross-validated figures with any warnings.
+def train(examples: Sequence[Example], labels: Sequence[str]) -> tuple[Head, Novelty, Json]:
+    """Returns the head, what it takes for unknown, and the cross-validated figures with any warnings.
 
     Only distinct pictures are cross-validated, since a copy of a picture would give its answer away.
     """
     embeddings = np.stack([each.embedding for each in examples])
     classes = np.array([each.class_id for each in examples])
     distinct = np.flatnonzero([each.is_distinct for each in examples])
-    held_out = cross_validate(embeddings[distinct], classes[distinct])
+    is_familiar = np.array([labels[each.class_id] != UNKNOWN for each in examples])
+    held_out = cross_validate(embeddings[distinct], classes[distinct], is_familiar[distinct])
     tested = distinct[held_out.indices]
+    novelty = fit_novelty(embeddings[is_familiar], held_out.distances[is_familiar[tested]])
 
     confusion, wrong = Confusion(), []
-    for index, predicted in zip(tested, held_out.logits.argmax(axis=1), strict=True):
-        example = examples[index]
-        confusion.add(labels[example.class_id], labels[predicted])
-        if predicted != example.class_id:
-            wrong.append(
-                {
-                    "input": str(example.path),
-                    "label": labels[example.class_id],
-                    "predicted": labels[predicted],
-                }
-            )
+    for index, logits, distance in zip(tested, held_out.logits, held_out.distances, strict=True):
+        label = labels[classes[index]]
+        predicted = UNKNOWN if distance > novelty.radius else labels[logits.argmax()]
+        confusion.add(label, predicted)
+        if predicted != label:
+            wrong.append({"input": str(examples[index].path), "label": label, "predicted": predicted})
     scores = confusion.summary()
     per_class = {
         label: {
@@ -52,6 +50,7 @@ def train(examples: Sequence[Example], labels: Sequence[str]) -> tuple[Head, Jso
         "accuracy": scores["accuracy"],
         "tested": scores["samples"],
         "correct": scores["correct"],
+        "unknown": scores["unknown"],
         "per_class": per_class,
         "wrong": wrong,
         "warnings": [*_too_few(per_class), *_confused(scores)],
@@ -60,7 +59,8 @@ def train(examples: Sequence[Example], labels: Sequence[str]) -> tuple[Head, Jso
     # A group of near-duplicates weighs as much as one picture.
     sizes = Counter((each.class_id, each.group) for each in examples)
     shares = np.array([1 / sizes[each.class_id, each.group] for each in examples])
-    return fit_head(embeddings, classes, shares, best_sharpness(held_out.logits, classes[tested])), report
+    head = fit_head(embeddings, classes, shares, best_sharpness(held_out.logits, classes[tested]))
+    return head, novelty, report
 
 
 def _too_few(per_class: Json) -> Iterator[str]:
