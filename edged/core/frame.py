@@ -61,6 +61,7 @@ class Frame:
     load: Callable[[], Picture]  # Most frames are never looked at, so the picture is made on demand.
     decode_mode: DecodeMode = DecodeMode.FULL
     backlog: bool = False  # Decoded late, on waking. A newer frame does not replace it.
+    stands_alone: bool = False  # A JPEG or raw pixels, which no encoder has made from earlier frames.
 
     @cached_property
     def picture(self) -> Picture:

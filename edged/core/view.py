@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from edged.core.payloads import Json
 
-View = Literal["ok", "dark", "blurred", "moved"]
+View = Literal["ok", "dark", "blurred", "moved", "covered", "frozen"]
 VIEWS: tuple[View, ...] = get_args(View)
 
 WIDTH, HEIGHT = 160, 90  # Every picture is squeezed to this, so a change of its size changes nothing.
@@ -17,7 +17,7 @@ Edges = NDArray[np.float32]  # HEIGHT × WIDTH × 2.
 
 @dataclass(frozen=True)
 class ViewStatus:
-    """A camera's view, and the position in its stream at which it became so."""
+    """A camera's view, and the position in its stream at which it began."""
 
     view: View = "ok"
     position_s: float = 0

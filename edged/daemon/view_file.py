@@ -22,7 +22,7 @@ _EDGE_SCALE = 127  # Edges are stored as int8.
 
 
 class _Record(BaseModel, allow_inf_nan=False):
-    version: Literal[1]
+    version: Literal[1, 2]  # 2 added the views `covered` and `frozen`.
     camera: str
     view: View
     edges: Annotated[Base64Bytes, Field(min_length=_EDGE_BYTES, max_length=_EDGE_BYTES)]
@@ -70,7 +70,7 @@ class ViewFile:
             self.path.unlink(missing_ok=True)
             return
         record = _Record(
-            version=1,
+            version=2,
             camera=self.identity,
             view=view,
             edges=base64.b64encode(np.round(reference.edges * _EDGE_SCALE).astype(np.int8).tobytes()),

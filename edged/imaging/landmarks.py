@@ -16,16 +16,30 @@ BLACK = 24  # Of 255. Below this, a camera gives mostly noise.
 CAPTION_ROWS = 10  # At the top and bottom, where a burned-in clock stays put however the camera is turned.
 FAINTEST_EDGE = 8.0  # As Sobel measures it: a slope of one level a cell.
 ABOVE_SLOPE = 3  # An edge is this many times as steep as its surroundings, so a lamp's falloff is none.
+FLAT_RANGE = 6  # Gray levels. A cell whose neighbours differ by no more shows no detail.
+SHADE_RANGE = 20  # Gray levels, either way. The light falls unevenly on a cover.
+TRACE, TRACE_CELLS = 0.4, 9  # Edges that correlate so well in such a square are the same, however faint.
+_PATCH = np.ones((9, 9), np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
 class Landmarks:
     """The light, sharpness and edges of one picture."""
 
-    lit: NDArray[np.bool_]  # Which cells are brighter than black.
+    gray: NDArray[np.float32]  # Of 255.
     brightness: float  # Of 255: what a quarter of the cells exceed.
     sharpness: float
     edges: Edges
+
+    @property
+    def lit(self) -> NDArray[np.bool_]:
+        """Which cells are brighter than black."""
+        return self.gray > BLACK
+
+    @property
+    def detail(self) -> float:
+        """The share of the cells that lie on a clear edge."""
+        return float(np.mean(np.hypot(self.edges[..., 0], self.edges[..., 1]) > 0.5))
 
 
 def landmarks(picture: Picture) -> Landmarks:
@@ -34,7 +48,7 @@ def landmarks(picture: Picture) -> Landmarks:
     if picture.is_yuv and not picture.full_range:
         gray = (gray - 16) * (255 / 219)
     cells = np.asarray(gray, np.float32)
-    return Landmarks(cells > BLACK, _upper_quartile(cells[::4, ::4]), _sharpness(cells), _edges(cells))
+    return Landmarks(cells, _upper_quartile(cells[::4, ::4]), _sharpness(cells), _edges(cells))
 
 
 def alignment(seen: Landmarks, reference: Edges, tolerance: float) -> tuple[float, float]:
@@ -50,6 +64,25 @@ def alignment(seen: Landmarks, reference: Edges, tolerance: float) -> tuple[floa
     in_place = float(by_shift[near].max())
     by_shift[near] = 0
     return in_place, float(by_shift.max())
+
+
+def hidden_cells(seen: Landmarks, reference: Edges) -> NDArray[np.bool_]:
+    """The cells that something of one shade hides: they are flat, and keep no trace of the reference's edges.
+
+    What is on the lens is far out of focus, while a van has details. Haze and dusk leave traces.
+    """
+    spread = cv2.morphologyEx(cv2.blur(seen.gray, (3, 3)), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    flat = spread <= FLAT_RANGE
+    if not flat.any():
+        return flat
+    shared, ours, theirs = (
+        cv2.blur(a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1], (TRACE_CELLS, TRACE_CELLS))
+        for a, b in ((seen.edges, reference), (seen.edges, seen.edges), (reference, reference))
+    )
+    has_trace = shared > TRACE * np.sqrt(abs(ours * theirs)) + 1e-4
+    in_shade = abs(seen.gray - np.median(seen.gray[flat])) <= SHADE_RANGE
+    cores = cv2.morphologyEx((flat & in_shade & ~has_trace).view(np.uint8), cv2.MORPH_OPEN, _PATCH)
+    return np.asarray((cv2.dilate(cores, _PATCH) > 0) & in_shade)  # The measures above stop short of its rim.
 
 
 def _sharpness(gray: NDArray[np.float32]) -> float:

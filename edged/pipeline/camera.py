@@ -205,6 +205,8 @@ class Camera:
                 return
             self.collect_classifications()
             self.report = public_report(self._classifiers.follow_tracks(self._report(request)), self.config)
+            if any(detection.track for detection in self.report.prediction.detections):
+                self.view.saw_objects(request.frame.position_s)
             self._triggers.answer(self.report)
             self._output.report(self.report, self.config)
             self.error = None

@@ -60,7 +60,11 @@ class VideoDecoder:
             if arrival := self._arrival_of(frame.pts):
                 index = self._last_index - len(self._inside)
                 load = partial(to_picture, frame, self._rotate, self._pixel_aspect())
-                yield Frame(index, arrival.position_s, arrival.time, arrival.arrived, load, self.decode_mode)
+                times, alone = (
+                    (arrival.position_s, arrival.time, arrival.arrived),
+                    self._stream.frames_stand_alone,
+                )
+                yield Frame(index, *times, load, self.decode_mode, stands_alone=alone)
 
     def _pixel_aspect(self) -> float:
         # A JPEG's dots per inch would count as one, and cameras fill them in carelessly.

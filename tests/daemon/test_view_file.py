@@ -29,7 +29,7 @@ def test_a_saved_view_comes_back_for_the_same_camera_only(file):
 
 
 @pytest.mark.parametrize(
-    "change", [{"version": 2}, {"edges": "AAAA"}, {"samples": 0}, {"match": float("nan")}, {"view": "odd"}]
+    "change", [{"version": 3}, {"edges": "AAAA"}, {"samples": 0}, {"match": float("nan")}, {"view": "odd"}]
 )
 def test_a_file_that_cannot_be_used_is_named(file, change):
     file.path.write_text(json.dumps(json.loads(file.path.read_text()) | change))
@@ -44,3 +44,8 @@ def test_a_torn_file_is_refused(file, cut, junk):
     file.path.write_bytes(file.path.read_bytes()[:cut] + junk)
     with pytest.raises(InputError):
         file.load()
+
+
+def test_a_file_of_the_first_format_opens(file):
+    file.path.write_text(json.dumps(json.loads(file.path.read_text()) | {"version": 1}))
+    assert file.load()[1] == "moved"

@@ -60,6 +60,8 @@ def test_home_assistant_accepts_the_payload_and_reads_real_messages_rightly(brok
         "door view dark": "OFF",
         "door view blurred": "OFF",
         "door view moved": "ON",
+        "door view covered": "OFF",
+        "door view frozen": "OFF",
         "Problem": "OFF",
         "CPU": "9.1",
         "Memory": "118",

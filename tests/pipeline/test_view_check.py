@@ -1,5 +1,6 @@
 """The view check on real scenes, under changes of light that must pass and faults that must not."""
 
+from dataclasses import replace
 from functools import cache
 
 import av
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from edged.core.frame import Frame, Picture
+from edged.core.view import ViewStatus
 from edged.imaging.motion import thumbnail
 from edged.pipeline.view_check import ViewCheck
 from tests.support import needs
@@ -16,6 +18,11 @@ SCENES = ["door-overhead", "kitti17", "motorway", "pets09", "street", "tiny-road
 SCENES += ["tud-stadtmitte", "wind"]
 RECORDINGS = [f"scenes/{name}" for name in SCENES]
 RECORDINGS += [f"clips/{name}" for name in ("busy720", "far1080", "one-by-one-person-detection", "still1080")]
+HOMES_AND_DOORS = [f"doors/{name}" for name in ("lobby", "patio", "plaza")]
+HOMES_AND_DOORS += [
+    f"homes/{name}" for name in ("bus-door", "field", "hall-light", "ir-fox", "porch", "shaking")
+]
+HOMES_AND_DOORS += ["homes/shop-front", "homes/snow"]
 FAULT_AT_S = 15
 
 
@@ -181,3 +188,94 @@ def test_frames_between_samples_are_not_even_converted(street):
     check = ViewCheck()
     check.observe(frame_of(street[0], 0))
     check.observe(Frame(1, 1.9, 0.0, 0.0, lambda: pytest.fail("the picture was made")))
+
+
+def painted(shade, share=0.75):
+    return lambda gray, _: np.where(np.indices(gray.shape)[1] < gray.shape[1] * share, shade, gray)
+
+
+MINUTES = [*range(0, 16, 2), *range(16, 130, 6)]
+
+
+@pytest.mark.parametrize("shade", [5, 45, 128, 250])
+def test_paint_over_most_of_the_lens_is_a_cover_from_when_it_came_until_it_is_accepted(street, shade):
+    check = ViewCheck()
+    assert watch(street, painted(shade), MINUTES, check) == ["covered"]
+    assert (check.status.position_s, "edged accept-view" in check.problem) == (16, True)
+    check.accept()
+    assert (watch(street, painted(shade), range(130, 260, 6), check), check.status.view) == ([], "ok")
+
+
+def test_a_cover_lasts_through_a_night_and_a_restart_and_ends_when_it_is_wiped_off(street):
+    def days(gray, s):
+        return gray if s > 235 else painted(5)(gray, s) * (not 120 < s < 180)
+
+    first = ViewCheck()
+    assert watch(street, days, MINUTES, first) == ["covered"]
+    second = ViewCheck(first.learnt, "covered")
+    assert watch(street, days, range(130, 300, 6), second) == ["ok"]
+    assert second.status.position_s == 256
+
+
+def van(gray, _):
+    """As large as the paint, and in focus."""
+    side = cv2.resize(elsewhere(), gray.shape[::-1])
+    return np.where(np.indices(gray.shape)[1] < gray.shape[1] * 0.75, side, gray)
+
+
+def lamp(gray):
+    return np.indices(gray.shape)[1] >= gray.shape[1] * 0.75
+
+
+NO_COVERS = {name: change for name, change in HARMLESS.items() if name != "glare"} | {
+    "a van": van,
+    "a lorry at the lights": lambda gray, s: painted(150)(gray, s) if s < 70 else gray,
+    "dusk around a lamp": lambda gray, s: np.where(lamp(gray), gray, gray * max(0, 1 - s / 40) ** 3),
+    "the light goes off": lambda gray, _: gray * 0.5 * lamp(gray),
+}
+
+
+@pytest.mark.parametrize("name", NO_COVERS)
+def test_vehicles_and_changes_of_light_are_no_cover(street, name):
+    assert "covered" not in watch(street, NO_COVERS[name], range(0, 170, 2 if "dusk" in name else 4))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", HOMES_AND_DOORS)
+def test_homes_and_doors_raise_no_alarm_until_they_are_painted(name):
+    assert watch(recording(name), seconds=range(0, 140, 4)) == []
+    assert watch(recording(name), painted(120), MINUTES) == ["covered"]
+
+
+def after_jpegs(picture_at, seconds=range(120), check=None):
+    """The status after frames that stand alone, of which equal numbers from `picture_at` are equal."""
+    check = check or ViewCheck()
+    for second in seconds:
+        check.observe(replace(frame_of(*picture_at(second)), position_s=second, stands_alone=True))
+    return check.status
+
+
+def test_the_same_jpeg_for_minutes_is_frozen_from_the_first_until_another_comes(street):
+    check = ViewCheck()
+    assert after_jpegs(lambda s: (street[0], min(s, 15)), check=check) == ViewStatus("frozen", 15)
+    check.accept()
+    assert "the same picture" in check.problem
+    assert after_jpegs(lambda s: (street[0], s), range(120, 160), check) == ViewStatus("ok", 120)
+
+
+def test_a_slow_webcam_a_short_loop_and_a_black_night_are_not_frozen(street):
+    assert after_jpegs(lambda s: (street[0], s // 50), range(0, 200, 4)).view == "ok"
+    assert after_jpegs(lambda s: (street[0], s % 2)).view == "ok"
+    assert after_jpegs(lambda _: (street[0] * 0, 0), range(0, 200, 4)).view == "dark"
+
+
+def test_the_night_is_not_dark_while_it_shows_as_much_as_when_the_model_saw():
+    yard, check = recording("homes/night-yard"), ViewCheck()
+    assert watch(yard, check=check) == ["dark"]
+    check.saw_objects(75)
+    assert watch(yard, seconds=range(76, 200, 2), check=check) == ["ok"]
+    assert check.status.position_s == 75
+    taped = FAULTS["taped over"][0]
+    assert watch(yard, taped, range(200, 240, 2), check) == ["dark"]
+    check.saw_objects(239)  # A model can be sure of something in noise.
+    assert watch(yard, taped, range(240, 280, 2), check) == []

@@ -156,7 +156,7 @@ class _Camera:
         topic = {"state_topic": self.topics.camera(self.name, "view"), "entity_category": "diagnostic"}
         word = {"value_template": "{{ value_json.view }}", "device_class": "enum", "options": list(VIEWS)}
         yield _key(self.name, "view"), self._entity("sensor", "view", topic | word)
-        for view in ("dark", "blurred", "moved"):
+        for view in VIEWS[1:]:
             flag = {"value_template": f"{{{{ 'ON' if value_json.view == '{view}' else 'OFF' }}}}"}
             flag |= {} if view == "dark" else {"device_class": "problem"}
             yield _key(self.name, "view", view), self._entity("binary_sensor", f"view {view}", topic | flag)
