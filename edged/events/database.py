@@ -148,9 +148,12 @@ class Database(sqlite3.Connection):
         return next(found, None)
 
     def total(self, count: CountRow) -> int:
-        """The total that is stored for a count's series and time."""
+        """The total that is stored for a count's series and time. Raises Corrupt if it is damaged."""
         where = " AND ".join(f"{column} = ?" for column in CountRow._fields[:-1])
-        return sum(row.total for row in self.select(CountRow, where, *count[:-1]))
+        stored = self.execute(f"SELECT * FROM counts WHERE {where}", count[:-1]).fetchone()
+        if stored and not intact(CountRow, stored):
+            raise Corrupt("a count is damaged")
+        return CountRow._make(stored[:-1]).total if stored else 0
 
     def add_count(self, count: CountRow) -> None:
         """Adds to a count."""

@@ -185,3 +185,13 @@ def test_the_page_reader_agrees_with_sqlite_and_survives_any_bytes(tmp_path):
                 spoilt[chance.randrange(len(spoilt))] = chance.randrange(256)
             (tmp_path / name).write_bytes(spoilt)
         assert set(salvaged(tmp_path / "events.sqlite3")[0]) <= set(found[0])
+
+
+def test_a_damaged_count_is_restored_before_the_next_crossing_is_added_to_it(tmp_path):
+    board = Board(tmp_path, NOON, **MQTT)
+    board.cross(10)
+    with closing(sqlite3.connect(tmp_path / "events.sqlite3")) as db, db:
+        db.execute("UPDATE counts SET total = total + 64")
+    board.cross(1)
+    assert total(board.reader) == 11
+    assert "damaged" in board.problems.current()["history"]
