@@ -1,10 +1,13 @@
 """A short soak, and proof that each of its checks can fail."""
 
 import random
+import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import cv2
@@ -12,10 +15,11 @@ import pytest
 
 from scripts.soaking.clock import faketime_library
 from scripts.soaking.disk import unshare_command
-from scripts.soaking.faults import BY_PART, DEATHS, kill_edged, restart_edged
+from scripts.soaking.faults import BY_PART, DEATHS
 from scripts.soaking.flatness import Sample, trends
 from scripts.soaking.history import History
-from scripts.soaking.ledger import Death, Ledger, state_faults
+from scripts.soaking.ledger import Death, Ledger, Silence, state_faults
+from scripts.soaking.log_files import DATABASE, STATE, WAL, harm_of
 from scripts.soaking.mqtt_wire import MqttWire
 from scripts.soaking.plan import plan
 from scripts.soaking.rtsp_wire import Damage, RtspWire
@@ -44,7 +48,7 @@ def test_a_short_soak_keeps_every_promise(tmp_path):
         finally:
             soak.terminate()  # Which lets it end its servers.
     assert soak.returncode == 0, output
-    assert "kill edged" in output
+    assert re.search("kill (edged|and damage)", output)
     assert "Every check passed." in output
 
 
@@ -59,30 +63,73 @@ def events(*kinds, first_seq=1, track=1, run="a"):
 VISIT = events("appeared", "entered", "crossed", "exited", "left")
 
 
-def failures(arrivals, death=None, next_life=()):
+def failures(arrivals, death=None, next_life=(), hooked=None, lost=(), silences=()):
+    """Unless `hooked` is given, the hook has had what the broker has."""
     lives = [*((1, event) for event in arrivals), *((2, event) for event in next_life)]
-    return Ledger(lives, {1: death} if death else {}).failures()
+    calls = lives if hooked is None else [(1, event) for event in hooked]
+    return Ledger(lives, {1: death} if death else {}, calls, list(silences)).failures(lost)
 
 
 def test_repeats_are_no_failure():
     assert failures(VISIT[:3] + VISIT[1:]) == []
 
 
-def test_a_lost_event_is_caught():
-    assert failures(VISIT[:2] + VISIT[3:]) == ["event 3 never arrived"]
+@pytest.mark.parametrize(
+    ("arrivals", "hooked", "fault"),
+    [
+        (VISIT[:2] + VISIT[3:], None, "event 3 is nowhere"),
+        (VISIT[:2] + VISIT[3:], VISIT, "event 3 never reached the broker"),
+        (VISIT, VISIT[:4], "event 5 never reached the hook"),
+        ([VISIT[index] for index in (0, 2, 1, 3, 4)], VISIT, "event 2 reached the broker after event 3"),
+        (VISIT, [VISIT[index] for index in (0, 2, 1, 3, 4)], "event 2 reached the hook after event 3"),
+    ],
+)
+def test_a_lost_or_reordered_event_is_caught(arrivals, hooked, fault):
+    assert failures(arrivals, hooked=hooked) == [fault]
 
 
-def test_an_event_left_on_disk_by_a_kill_must_arrive():
-    death = Death(6, events("appeared", first_seq=6, track=2), disk_was_full=False)
-    assert failures(VISIT, death) == ["event 6 was in the outbox and never arrived"]
+@pytest.mark.parametrize(("lost", "faults"), [((), 2), (["a3"], 0), (["a2"], 2)])
+def test_an_event_left_on_disk_by_a_kill_must_arrive_unless_damage_destroyed_it(lost, faults):
+    assert len(failures(VISIT[:2] + VISIT[3:], Death(VISIT, False), lost=lost)) == faults
 
 
-def test_a_reordering_is_caught():
-    assert failures([VISIT[index] for index in (0, 2, 1, 3, 4)]) == ["event 2 arrived after event 3"]
+@pytest.mark.parametrize(
+    ("arrived", "faults"),
+    [
+        ((0, 4), []),
+        ((0, 1, 3, 4), []),
+        ((0, 2, 4), ["event 3 was made while mqtt was off, and reached the broker"]),
+        ((0,), ["event 5 never reached the broker"]),
+    ],
+)
+def test_only_the_events_from_while_mqtt_was_off_stay_from_the_broker(arrived, faults):
+    assert (
+        failures([VISIT[index] for index in arrived], hooked=VISIT, silences=[Silence(1, 2, 3, 4)]) == faults
+    )
+
+
+@pytest.mark.parametrize("name", [DATABASE, WAL])
+def test_the_events_at_risk_are_those_of_the_damaged_page(tmp_path, name):
+    with closing(sqlite3.connect(tmp_path / DATABASE, isolation_level=None)) as db:
+        db.executescript(
+            "PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; CREATE TABLE events (id, device, box)"
+        )
+        ids = [f"{'a' * 16}-{seq}" for seq in range(100)]
+        db.executemany("INSERT INTO events VALUES (?, 'soak', zeroblob(150))", [(each,) for each in ids])
+        db.execute(f"PRAGMA wal_checkpoint({'TRUNCATE' if name == DATABASE else 'PASSIVE'})")
+        content = (tmp_path / name).read_bytes()
+    at = content.rindex(f"{ids[50]}soak".encode())
+    harm = harm_of(name, content, at, at + 1)
+    assert ids[50] in harm.ids
+    assert harm.ids < {*ids[45:56]}
+    assert not (harm.is_torn or harm.has_counts or harm_of(STATE, content, at, at + 1).ids)
+    assert harm_of(name, content, len(content) - 1, len(content)).is_torn == (name == WAL)
 
 
 def test_an_id_that_is_used_twice_is_caught():
-    assert failures([*VISIT, VISIT[0] | {"label": "bolt"}]) == ["two different events have the id a1"]
+    assert failures([*VISIT, VISIT[0] | {"label": "bolt"}], hooked=VISIT) == [
+        "two different events have the id a1"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +152,7 @@ def test_an_unpaired_track_is_caught(story):
 @pytest.mark.parametrize("disk_was_full", [True, False])
 def test_only_a_full_disk_excuses_forgetting_events(disk_was_full):
     closing = events("left", first_seq=2, run="b")
-    assert (failures(VISIT, Death(1, [], disk_was_full), closing) == []) == disk_was_full
+    assert (failures(VISIT, Death(VISIT[:1], disk_was_full), closing) == []) == disk_was_full
 
 
 @pytest.mark.parametrize(
@@ -129,18 +176,26 @@ ONE_NUT = Counter({("nut", "right"): 1})
         ([event | {"time": "later", "published_time": event["time"]} for event in DATED], ONE_NUT, None),
         (DATED[1:], ONE_NUT, "event 1 reached the disk, and is not in the history"),
         ([*DATED[:4], DATED[4] | {"label": "bolt"}], ONE_NUT, "event 5 arrived as"),
+        ([*DATED, DATED[0] | {"id": "b1"}], ONE_NUT, "the history has the event b1"),
+        ([*DATED, DATED[0]], ONE_NUT, "the history lists 1 events as damaged or twice"),
         (DATED, Counter(), "the history counts"),
         (DATED, ONE_NUT + ONE_NUT, "the history counts"),
     ],
 )
 def test_a_history_that_is_not_whole_is_caught(held, counts, fault):
-    found = list(History(held, counts).faults(DATED, [], []))
+    found = list(History(held, counts).faults(DATED, []))
     assert [each[: len(fault)] for each in found] == ([fault] if fault else [])
+
+
+@pytest.mark.parametrize(("nuts", "is_true"), [(0, True), (1, True), (2, False)])
+def test_a_destroyed_crossing_is_counted_at_most_once(nuts, is_true):
+    history = History(DATED[:2] + DATED[3:], Counter({("nut", "right"): nuts}))
+    assert (not list(history.faults(DATED, [], lost=["a3"]))) == is_true
 
 
 @pytest.mark.parametrize(("arrived_by_last_fill", "excused"), [(0, 0), (900, 0), (1100, 1100), (1500, 1200)])
 def test_a_full_disk_excuses_only_the_oldest_events_of_a_large_history(arrived_by_last_fill, excused):
-    stored = events(*["crossed"] * 2000)
+    stored = [event | {"time": "then"} for event in events(*["crossed"] * 2000)]
     history = History(stored[1200:1300] + stored[1301:], Counter())
     assert history.dropped(stored, arrived_by_last_fill) == stored[:excused]
 
@@ -208,7 +263,7 @@ def test_the_usual_plan_is_repeatable_has_every_fault_and_ends_in_one_long_life(
     episodes = plan(5, 270, 12)
     assert episodes == plan(5, 270, 12) != plan(6, 270, 12)
     assert {fault for episode in episodes for fault in episode.faults} == {*sum(BY_PART + DEATHS, ())}
-    assert not any({kill_edged, restart_edged} & {*episode.faults} for episode in episodes[100:])
+    assert not any(episode.faults in DEATHS for episode in episodes[100:])
 
 
 @pytest.mark.parametrize(("answer", "accepted"), [(b"", 0), (b"\x40\3\0\7\x87", 0), (b"\x40\2\0\7", 1)])

@@ -26,7 +26,8 @@ _POSITIVE = click.FloatRange(min=0.5)
 @click.option(
     "--recovery", "recovery_s", default=10.0, type=_POSITIVE, help="The most seconds to recover in."
 )
-def main(seed: int, minutes: float, every_s: float, recovery_s: float) -> None:
+@click.option("--only", default="", help="A pattern for the names of the faults, such as damage|mqtt.")
+def main(seed: int, minutes: float, every_s: float, recovery_s: float, only: str) -> None:
     """Runs edged through faults on loopback, and checks its promises. Exits 1 if one is broken.
 
     It needs Mosquitto, MediaMTX, libfaketime, gcc, and either root or user namespaces.
@@ -39,7 +40,7 @@ def main(seed: int, minutes: float, every_s: float, recovery_s: float) -> None:
         with World() as world:
             world.open(folder, seed)
             soak = Soak(world, recovery_s)
-            episodes = plan(seed, round(minutes * 60 / every_s), longest_s=1.2 * every_s)
+            episodes = plan(seed, round(minutes * 60 / every_s), 1.2 * every_s, only)
             _run(soak, episodes, every_s, minutes * 60)
             click.echo("\n".join(["", *soak.figures(), ""]))
     except pytest.skip.Exception as missing:

@@ -2,30 +2,33 @@
 
 import hashlib
 import json
-import shutil
 import signal
-import sqlite3
 import sys
-import tempfile
-from collections import Counter
-from contextlib import closing, suppress
+import urllib.request
+from contextlib import suppress
+from http.client import HTTPException
 from pathlib import Path
 
 import psutil
 import yaml
 
+from edged.core.errors import EdgedError
+from edged.daemon.control import ask
 from scripts.benchmarking import usage
 from scripts.conveyor.scene import LABELS, MODEL
 from scripts.soaking.clock import Clock
+from scripts.soaking.disk import read_only_shim
 from scripts.soaking.flatness import Sample
 from scripts.soaking.history import History
+from scripts.soaking.log_files import LogFiles
 from scripts.soaking.saved import KEEP_MB
 from tests.support.needs import ROOT
-from tests.support.process import Process, edged
+from tests.support.process import Process, edged, free_port
 from tests.support.slow_disk import slow_disk
 from tests.support.waiting import wait_for
 
 CLASSIFIER = ROOT / "tests/data/converted/plain.tflite"  # Untrained, but sure when given 0..255.
+HOOK = Path(__file__).with_name("hook.py")
 LINE = "gate"
 SLOW_SYNC_MS = 2000
 ZONE = {"middle": {"points": [[0.3, 0.1], [0.7, 0.1], [0.7, 0.9], [0.3, 0.9]]}}
@@ -34,6 +37,8 @@ ZONE = {"middle": {"points": [[0.3, 0.1], [0.7, 0.1], [0.7, 0.9], [0.3, 0.9]]}}
 class Device(Process):
     def __init__(self, folder: Path, state_dir: Path, broker_port: int, source: str) -> None:
         self.path, self.state_dir, self.clock = folder / "edged.yaml", state_dir, Clock(folder)
+        self.files, self._hook_file = LogFiles(state_dir), folder / "hook.jsonl"
+        self._hook_file.touch()
         line = {LINE: {"points": [[0.5, 0.1], [0.5, 0.9]]}}
         belt = {"source": source, "fps": 15, "anchor": "center", "lines": line, "zones": ZONE}
         belt |= {"classify": dict.fromkeys(LABELS, "kinds"), "save": {"pictures": True, "clips": True}}
@@ -42,6 +47,8 @@ class Device(Process):
             "state_dir": str(state_dir),
             "health_interval_s": 0.5,
             "mqtt": {"host": "127.0.0.1", "port": broker_port},
+            "http": {"listen": f"127.0.0.1:{free_port()}"},
+            "on_event": f"{HOOK}:note",
             # No step of the clock may make anything old enough to be deleted.
             "history": {"keep_days": 3650, "keep_mb": KEEP_MB},
             "models": {
@@ -55,12 +62,14 @@ class Device(Process):
         command = [sys.executable, "-m", "edged", "run", "-c", self.path]
         self.slow_disk_flag = folder / "slow-disk"  # Its syncs are slow while this exists.
         slow, clock = slow_disk(folder, SLOW_SYNC_MS), self.clock.environment
-        preload = f"{slow['LD_PRELOAD']}:{clock['LD_PRELOAD']}"
+        preload = f"{slow['LD_PRELOAD']}:{read_only_shim(folder)}:{clock['LD_PRELOAD']}"
         environment = slow | clock | {"LD_PRELOAD": preload, "SLOW_SYNC_WHILE": str(self.slow_disk_flag)}
+        environment |= {"SOAK_DISK": str(state_dir.parent), "SOAK_HOOK_FILE": str(self._hook_file)}
         super().__init__(command, folder / "edged.log", env=environment)
 
     def start(self) -> "Device":
         self.life += 1
+        self.env["SOAK_LIFE"] = str(self.life)
         return super().start()
 
     def write(self, text: str) -> None:
@@ -74,8 +83,49 @@ class Device(Process):
         wait_for(self._catches_sighup, "edged to handle SIGHUP")
         self.process.send_signal(signal.SIGHUP)
 
+    def apply(self, config: dict) -> None:
+        """An edit that is in force when this returns."""
+        self.health()
+        self.write(yaml.safe_dump(config))
+        assert ask(self.path, "reload") == {}
+
+    def health(self) -> dict:
+        """It needs no broker."""
+
+        def asked() -> dict | None:
+            with suppress(EdgedError):
+                return ask(self.path, "health")
+            return None
+
+        return wait_for(asked, "edged to tell its health")
+
     def workers(self) -> list[psutil.Process]:
-        return usage.family(self.process.pid)[1:]
+        """Not the hook's processes, since an event whose call dies is rightly not given again."""
+        found = []
+        for process in usage.family(self.process.pid)[1:]:
+            with suppress(psutil.NoSuchProcess):
+                found += [] if str(HOOK) in process.cmdline() else [process]
+        return found
+
+    def hook_calls(self) -> list[tuple[int, dict]]:
+        """Each event that the hook has had, with the life that gave it."""
+        return [tuple(json.loads(line)) for line in self._hook_file.read_text().split("\n")[:-1]]
+
+    def count_hook_calls(self) -> int:
+        """Once it has had every event so far."""
+        wait_for(lambda: not self.health()["on_event"]["waiting"], "the hook to catch up")
+        return self._hook_file.read_bytes().count(b"\n")
+
+    def list_events(self) -> list[dict]:
+        """The history, as its page gets it. It tries again while edged mends the file."""
+        address = f"http://{self.config['http']['listen']}/events?limit=10000"
+
+        def listed() -> tuple[list[dict]] | None:
+            with suppress(OSError, HTTPException), urllib.request.urlopen(address, timeout=60) as answer:
+                return (json.load(answer),)
+            return None
+
+        return wait_for(listed, "GET /events to be answered")[0]
 
     def sample(self) -> Sample | None:
         """None if a worker ends while it is being read."""
@@ -89,23 +139,11 @@ class Device(Process):
             )
         return None
 
-    def read_outbox(self) -> tuple[int, list[dict]]:
-        """While edged is down: the last `seq` on disk, and the waiting events. It opens only a copy."""
-        with tempfile.TemporaryDirectory() as folder:
-            for file in self.state_dir.glob("outbox.sqlite3*"):
-                shutil.copy(file, folder)
-            with closing(sqlite3.connect(Path(folder, "outbox.sqlite3"))) as outbox:
-                seq = dict(outbox.execute("SELECT name, json FROM state")).get("seq", 0)
-                return int(seq), [json.loads(row) for (row,) in outbox.execute("SELECT payload FROM events")]
-
     def read_history(self) -> History:
-        """While edged is down. The counts are read from the file, as the clock may have put them anywhere."""
+        """While edged is down."""
         listing = edged("events", "--json", "-c", self.path)
         assert listing.returncode == 0, f"edged events failed: {listing.stderr}"
-        select = "SELECT label, direction, sum(count) FROM counts WHERE line = ? GROUP BY label, direction"
-        with closing(sqlite3.connect(self.state_dir / "history.sqlite3")) as history:
-            counts = Counter({(label, way): n for label, way, n in history.execute(select, [LINE])})
-        return History([json.loads(line) for line in listing.stdout.splitlines()], counts)
+        return History([json.loads(line) for line in listing.stdout.splitlines()], self.files.counts(LINE))
 
     def _catches_sighup(self) -> bool:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()

@@ -31,6 +31,7 @@ class Disk:
         self.path = path
         self._filler = path / "filler"
         self._freed = threading.Event()
+        self.is_read_only = False
         path.mkdir()
         _mount(path)
 
@@ -50,7 +51,18 @@ class Disk:
         self._filling.join()
         self._filler.unlink()
 
+    def protect(self) -> None:
+        """Makes it read-only. Files that are open need read_only.c for that."""
+        subprocess.run(["mount", "--bind", "-o", "ro", self.path, self.path], check=True)
+        self.is_read_only = True
+
+    def unprotect(self) -> None:
+        subprocess.run(["umount", "--lazy", self.path], check=True)
+        self.is_read_only = False
+
     def close(self) -> None:
+        if self.is_read_only:
+            self.unprotect()
         if self.is_full:
             self.free()
         subprocess.run(["umount", "--lazy", self.path], check=True)
@@ -63,6 +75,13 @@ class Disk:
         with self._filler.open("ab", buffering=0) as filler, suppress(OSError):
             while filler.write(bytes(2**16)):
                 pass
+
+
+def read_only_shim(folder: Path) -> Path:
+    """The library to preload, with the disk's path in SOAK_DISK."""
+    library, source = folder / "read_only.so", Path(__file__).with_name("read_only.c")
+    subprocess.run([needs.program("gcc"), "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
+    return library
 
 
 def _mount(path: Path) -> None:

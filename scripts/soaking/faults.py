@@ -5,18 +5,23 @@ import random
 import signal
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import psutil
 import yaml
 
 from scripts.soaking.camera import SIZES
 from scripts.soaking.device import ZONE
-from scripts.soaking.saved import DEATH, FULL_DISK, SLOW_DISK
+from scripts.soaking.ledger import Silence
+from scripts.soaking.log_files import DATABASE, STATE, WAL, Harm
+from scripts.soaking.observer import is_damage_report
+from scripts.soaking.saved import DEATH, FULL_DISK, READ_ONLY_DISK, SLOW_DISK
 from scripts.soaking.world import World
 from tests.support.waiting import wait_for
 
 Fault = Iterator[None]
 DAY_S = 86_400
+MOST_EVENTS_AT_RISK = 64  # In one page of the disk, and the last two writes if it ends the write-ahead log.
 
 
 def freeze_worker(world: World, _: random.Random) -> Fault:
@@ -114,6 +119,33 @@ def slow_disk(world: World, _: random.Random) -> Fault:
     return _between(world.device.slow_disk_flag.touch, world.device.slow_disk_flag.unlink)
 
 
+def protect_disk(world: World, _: random.Random) -> Fault:
+    return _between(world.disk.protect, world.disk.unprotect)
+
+
+def damage_database(world: World, chance: random.Random) -> Fault:
+    return _damage_running(world, DATABASE, chance)
+
+
+def damage_wal(world: World, chance: random.Random) -> Fault:
+    return _damage_running(world, WAL, chance)
+
+
+def damage_state(world: World, chance: random.Random) -> Fault:
+    return _damage_running(world, STATE, chance)
+
+
+def turn_mqtt_off(world: World, _: random.Random) -> Fault:
+    device, calls = world.device, []
+    for config in (device.config | {"mqtt": False}, device.config):
+        calls.append(device.count_hook_calls())
+        device.apply(config)
+        calls.append(device.count_hook_calls())
+        if not config["mqtt"]:
+            yield
+    world.ledger.silences.append(Silence(*calls))
+
+
 def good_edit(world: World, chance: random.Random) -> Fault:
     """One changes the scene, one the model, one the camera's connection and one the broker's."""
     config = world.device.config
@@ -157,12 +189,76 @@ def restart_edged(world: World, _: random.Random) -> Fault:
 
 def start_on_full_disk(world: World, chance: random.Random) -> Fault:
     """A running edged reuses its SQLite log, and may never notice a full disk. A new one must."""
+    return _start_between(world, chance, world.disk.fill, world.disk.free)
+
+
+def start_on_protected_disk(world: World, chance: random.Random) -> Fault:
+    return _start_between(world, chance, world.disk.protect, world.disk.unprotect)
+
+
+def kill_and_damage_database(world: World, chance: random.Random) -> Fault:
+    return _damage_dead(world, DATABASE, chance)
+
+
+def kill_and_damage_wal(world: World, chance: random.Random) -> Fault:
+    return _damage_dead(world, WAL, chance)
+
+
+def kill_and_damage_state(world: World, chance: random.Random) -> Fault:
+    return _damage_dead(world, STATE, chance)
+
+
+def _start_between(world: World, chance: random.Random, begin, end) -> Fault:
     for _ in restart_edged(world, chance):
-        world.disk.fill()
+        begin()
     arrived = len(world.ledger.arrivals)
-    wait_for(lambda: len(world.ledger.arrivals) > arrived, "an event to be sent while the disk is full")
+    wait_for(
+        lambda: len(world.ledger.arrivals) > arrived, "an event to be sent while the disk takes no writes"
+    )
     yield
-    world.disk.free()
+    end()
+
+
+def _damage_dead(world: World, name: str, chance: random.Random) -> Fault:
+    """If plain SQLite reads the events or counts differently afterwards, the next start must tell."""
+    files = world.device.files
+    for _ in kill_edged(world, chance):
+        content, report = files.content(), files.last_report()
+        harm, content_after = files.damage(name, chance), files.content()
+        if harm.is_torn and content_after is not None:
+            on_disk = {event["id"] for event in world.ledger.deaths[world.device.life].events}
+            harm = replace(harm, ids=harm.ids | on_disk - {event["id"] for event in files.events()})
+        _note(world, harm)
+        yield
+    if content_after != content and not harm.is_torn:
+        _await_report(world, report)
+
+
+def _damage_running(world: World, name: str, chance: random.Random) -> Fault:
+    """Then the owner looks at the history. If that has lost an event, edged must tell."""
+    device = world.device
+    before, report = {event["id"]: event for event in device.list_events()}, device.files.last_report()
+    device.freeze()
+    wait_for(lambda: psutil.Process(device.process.pid).status() == psutil.STATUS_STOPPED, "edged to freeze")
+    _note(world, harm := device.files.damage(name, chance))
+    device.thaw()
+    sound = {event["id"] for event in device.list_events() if not event.get("damaged")}
+    if (harm.ids & before.keys()) - sound:
+        _await_report(world, report)
+    yield
+
+
+def _note(world: World, harm: Harm) -> None:
+    assert len(harm.ids) <= MOST_EVENTS_AT_RISK, f"one damage put {len(harm.ids)} events at risk"
+    world.ledger.harms.append(harm)
+    world.observer.expects_damage = True
+
+
+def _await_report(world: World, earlier: float | None) -> None:
+    device = world.device
+    wait_for(lambda: device.files.last_report() not in (None, earlier), "edged to note the damage")
+    wait_for(lambda: any(map(is_damage_report, device.health()["problems"])), "health to tell of the damage")
+    world.reports += 1
 
 
 def _signal(workers: list[psutil.Process], number: int) -> None:
@@ -185,8 +281,8 @@ BY_PART = (
     (freeze_broker, kill_broker, restart_broker, refuse_events),
     (cut_broker_link, silence_broker_link, slow_broker_link),
     (step_clock,),
-    (fill_disk, slow_disk),
-    (good_edit, bad_edit),
+    (fill_disk, slow_disk, protect_disk, damage_database, damage_wal, damage_state),
+    (good_edit, bad_edit, turn_mqtt_off),
 )
 DEATHS = (
     (kill_edged,),
@@ -199,13 +295,36 @@ DEATHS = (
     (start_on_full_disk,),
     (start_on_full_disk, kill_edged),
     (bad_edit, kill_edged),
+    (turn_mqtt_off, kill_edged),
+    (protect_disk, kill_edged),
+    (start_on_protected_disk,),
+    (kill_and_damage_database,),
+    (kill_and_damage_wal,),
+    (kill_and_damage_state,),
+    (kill_broker, kill_and_damage_database),
+    (kill_broker, kill_and_damage_wal),
 )
+# Such damage may lie unnoticed until the next start, and plain SQLite could not say what a kill has left.
+ONLY_IN_LAST_LIFE = (damage_database, damage_wal)
 # The faults that may cost a picture or clip which is being made.
 COSTLY = {
     fill_disk: FULL_DISK,
     start_on_full_disk: FULL_DISK,
+    protect_disk: READ_ONLY_DISK,
+    start_on_protected_disk: READ_ONLY_DISK,
     slow_disk: SLOW_DISK,
     kill_edged: DEATH,
     restart_edged: DEATH,
+    kill_and_damage_database: DEATH,
+    kill_and_damage_wal: DEATH,
+    kill_and_damage_state: DEATH,
 }
-OVER_AT_ONCE = (kill_worker, jump_timestamps, step_clock, good_edit)
+OVER_AT_ONCE = (
+    kill_worker,
+    jump_timestamps,
+    step_clock,
+    good_edit,
+    damage_database,
+    damage_wal,
+    damage_state,
+)

@@ -6,12 +6,14 @@ from datetime import datetime
 from tests.support.broker import Message, Mosquitto
 
 TOPICS = "edged/soak/"
+DAMAGE_REPORT = "the event log was damaged"
 
 
 class Observer:
     def __init__(self, broker: Mosquitto) -> None:
         self.events: dict[str, dict] = {}
         self.troubled: set[str] = set()  # The parts that `health` has named.
+        self.expects_damage = False  # Once there has been any, `health` may tell of it for a day.
         self._latest: dict[str, Message] = {}
         self._frames_rose = False
         client = broker.subscribe(f"{TOPICS}#").client
@@ -31,11 +33,11 @@ class Observer:
         if not _is_within(health, span):
             return "no new health"
         # A file that could not be saved is told of for a minute. The last lap waits for that to pass.
-        if problems := [problem for problem in health["problems"] if problem["part"] != "media"]:
+        if problems := [problem for problem in self.problems(health) if problem["part"] != "media"]:
             return f"health tells of {problems}"
         if (health["config"]["state"], health["config"]["sha256"]) != ("applied", config_sha256):
             return "the config on disk is not the one that runs"
-        if health["mqtt"]["outbox"]:
+        if health["mqtt"]["outbox"] or health["on_event"]["waiting"]:
             return "events are waiting"
         if self.latest("camera/belt/state") is None:
             return "no state"
@@ -43,6 +45,10 @@ class Observer:
         if not (_is_within(result, span) or (scene_is_still and self._frames_rose)):
             return "no new result"
         return None
+
+    def problems(self, health: dict) -> list[dict]:
+        """Without the report of damage that the soak has done."""
+        return [each for each in health["problems"] if not (self.expects_damage and is_damage_report(each))]
 
     def forget_progress(self) -> None:
         self._latest.pop("health", None)
@@ -58,6 +64,10 @@ class Observer:
             event = json.loads(message.payload)
             self.events[event["id"]] = event
         self._latest[topic] = Message(message.topic, message.payload, message.retain, message.qos, None)
+
+
+def is_damage_report(problem: dict) -> bool:
+    return problem["part"] == "history" and problem["message"].startswith(DAMAGE_REPORT)
 
 
 def _frames(health: dict) -> int:

@@ -1,11 +1,12 @@
 """Which faults come, and for how long: the same for the same seed."""
 
 import random
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from scripts.soaking.faults import BY_PART, DEATHS, OVER_AT_ONCE
+from scripts.soaking.faults import BY_PART, DEATHS, ONLY_IN_LAST_LIFE, OVER_AT_ONCE, damage_state
 
 MORTAL_SHARE = 0.35  # edged is killed only in this first part, so that the rest is one long life.
 PAIRS_A_ROUND = 4
@@ -22,22 +23,28 @@ class Episode:
         return f"{names} for {self.seconds:.1f} s" if self.seconds else names
 
 
-def plan(seed: int, count: int, longest_s: float) -> list[Episode]:
-    """In the mortal part, every third episode ends a life of edged."""
+def plan(seed: int, count: int, longest_s: float, only: str = "") -> list[Episode]:
+    """In the mortal part, every third episode ends a life of edged. `only` is a pattern for their names."""
     chance = random.Random(seed)
-    others = chain.from_iterable(_rounds(chance, _everything_else))
-    deaths = chain.from_iterable(_rounds(chance, lambda _: list(DEATHS)))
+    others = chain.from_iterable(_rounds(chance, _everything_else, only))
+    deaths = chain.from_iterable(_rounds(chance, lambda _: list(DEATHS), only))
     episodes = []
     for index in range(count):
-        faults = next(deaths if index < count * MORTAL_SHARE and index % 3 == 1 else others)
+        if index >= count * MORTAL_SHARE:
+            faults = next(others)
+        elif index % 3 == 1:
+            faults = next(deaths)
+        else:
+            faults = tuple(damage_state if each in ONLY_IN_LAST_LIFE else each for each in next(others))
         seconds = 0.0 if all(fault in OVER_AT_ONCE for fault in faults) else chance.uniform(0.3, longest_s)
         episodes.append(Episode(faults, seconds, chance.getrandbits(32)))
     return episodes
 
 
-def _rounds(chance: random.Random, deal: Callable[[random.Random], list]) -> Iterator[list]:
+def _rounds(chance: random.Random, deal: Callable[[random.Random], list], only: str) -> Iterator[list]:
     while True:
         hand = deal(chance)
+        hand = [each for each in hand if any(re.search(only, fault.__name__) for fault in each)] or hand
         chance.shuffle(hand)
         yield hand
 

@@ -13,6 +13,7 @@ KEEP_MB = 20  # A few minutes of clips, so that a long run meets this bound.
 MARGIN_S = 20.0  # A file is begun and finished within this long of its events' arrivals.
 
 FULL_DISK, SLOW_DISK, DEATH = "a full disk", "a slow disk", "the end of a life"
+READ_ONLY_DISK = "a read-only disk"
 _LOSSES = _MISSING, _SPOILT, _VANISHED = "never saved", "not whole", "deleted for no reason"
 
 
@@ -97,7 +98,11 @@ class SavedFiles:
         if file.seen_whole is not None:
             return "opened, and still there" if opens(path) else _SPOILT
         causes = self._causes(file.began - MARGIN_S, file.named + MARGIN_S)
-        if not (cause := next((each for each in (FULL_DISK, DEATH, SLOW_DISK) if each in causes), None)):
+        if not (
+            cause := next(
+                (each for each in (FULL_DISK, READ_ONLY_DISK, DEATH, SLOW_DISK) if each in causes), None
+            )
+        ):
             return _SPOILT if path.exists() else _MISSING
         return f"cut short by {cause}, but opened" if file.opened else f"lost to {cause}"
 

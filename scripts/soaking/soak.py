@@ -29,9 +29,9 @@ class Soak:
         self._world, self._recovery_limit_s = world, recovery_limit_s
         self._recoveries: list[tuple[float, Episode]] = []
         self._samples: dict[int, list[Sample]] = defaultdict(list)  # By life.
-        self._arrived_by_last_fill = 0
+        self._made_by_last_fill = 0
         self._lap = "not played"
-        self._history = self._saved = "not checked"
+        self._history = self._saved = self._damage = "not checked"
 
     def await_work(self) -> float:
         """The seconds from now until the device is seen at work with nothing amiss."""
@@ -92,15 +92,12 @@ class Soak:
         """Stops edged, and checks all that it has said."""
         world = self._world
         state = world.broker.subscribe("edged/soak/camera/belt/state").wait("state")
-        self.failures += state_faults(state, LINE, world.ledger.stored())
-        if status := world.device.stop():
-            self.failures.append(f"edged answered SIGTERM with status {status}")
+        self._stop()
+        if world.ledger.harms:
+            self._have_damage_mended()
         world.record_death()
-        self.failures += world.ledger.failures()
-        stored, arrived = world.ledger.deaths[world.device.life].last_seq, len(world.ledger.stored())
-        if stored != arrived:
-            self.failures.append(f"the outbox numbered {stored} events, and {arrived} arrived")
-        self._audit_history()
+        world.ledger.hook_calls = world.device.hook_calls()
+        self._audit_events(state)
         self._audit_saved_files()
         self.failures += [f"not flat: {trend}" for trend in trends(self._longest_life()) if trend.grew]
         if traceback := re.search(r".*\n?Traceback.*(\n .*)*\n?.*", world.device.log):
@@ -115,15 +112,18 @@ class Soak:
             longest_s, episode = max(self._recoveries, key=lambda recovery: recovery[0])
             yield f"recovery: median {median_s:.1f} s, longest {longest_s:.1f} s ({episode})"
         arrived, stored = len(ledger.first_arrivals()), ledger.stored()
-        tracks = len({event["track"] for event in stored})
-        yield f"events: {arrived} arrived, of {tracks} tracks, and {len(ledger.arrivals) - arrived} repeats"
-        waiting = sum(len(death.waiting) for death in ledger.deaths.values())
-        yield f"lives of edged: {self._world.device.life}, which left {waiting} events waiting on disk"
-        full = sum(death.disk_was_full for death in ledger.deaths.values())
+        yield f"events: {len(stored)} reached the disk, of {len({event['track'] for event in stored})} tracks"
+        yield f"the broker: {arrived} arrived, and {len(ledger.arrivals) - arrived} repeats"
+        yield f"mqtt was off {len(ledger.silences)} times, for {len(ledger.unowed())} events"
+        hooked = len({event["id"] for _, event in ledger.hook_calls})
+        yield f"the hook: {hooked} events, and {len(ledger.hook_calls) - hooked} repeats"
+        yield f"lives of edged: {self._world.device.life}"
+        unwritable = sum(death.disk_was_unwritable for death in ledger.deaths.values())
         yield (
-            f"kills on a full disk: {full}; edged forgot {len(ledger.forgotten())} events that had arrived, "
-            "and any that were unsent then cannot be counted"
+            f"kills on a full or read-only disk: {unwritable}; edged forgot {len(ledger.forgotten())} events "
+            "that had gone out, and any that were unsent then cannot be counted"
         )
+        yield f"damage: {self._damage}"
         yield f"history: {self._history}"
         yield f"pictures and clips: {self._saved}"
         ends = [event for event in stored if event["type"] == "left"]
@@ -139,7 +139,7 @@ class Soak:
         for cause in {COSTLY[fault] for fault in episode.faults if fault in COSTLY}:
             self._world.saved.mishaps.append(Mishap(cause, began, time.monotonic()))
             if cause == FULL_DISK:
-                self._arrived_by_last_fill = len(self._world.ledger.first_arrivals())
+                self._made_by_last_fill = self._world.device.hook_calls()[-1][1]["seq"]
 
     def _check_visits(self, ends: list[dict]) -> None:
         """Without faults, each visit has its files, and the second model answers."""
@@ -150,10 +150,32 @@ class Soak:
         files = [self._world.saved.folder / name for event in ends for name in names_in(event)]
         wait_for(lambda: all(map(is_finished, files)), "the last lap's pictures and clips to be finished")
 
-    def _audit_history(self) -> None:
+    def _stop(self) -> None:
+        if status := self._world.device.stop():
+            self.failures.append(f"edged answered SIGTERM with status {status}")
+
+    def _have_damage_mended(self) -> None:
+        """Damage that nothing has read yet waits for the check of each day and each start."""
+        device = self._world.device
+        is_sound, report = device.files.is_sound(), device.files.last_report()
+        device.start()
+        self.await_work()
+        if not is_sound:
+            wait_for(lambda: device.files.last_report() != report, "edged to find the damage at its start")
+        self._stop()
+
+    def _audit_events(self, state: dict) -> None:
         ledger, history = self._world.ledger, self._world.device.read_history()
-        dropped = history.dropped(ledger.stored(), self._arrived_by_last_fill)
-        self.failures += history.faults(ledger.stored(), ledger.forgotten(), dropped)
+        stored, lost = ledger.stored(), ledger.at_risk() - history.held.keys()
+        dropped = history.dropped(stored, self._made_by_last_fill)
+        self.failures += state_faults(state, LINE, stored, lost)
+        self.failures += ledger.failures(lost)
+        self.failures += history.faults(stored, dropped, lost, any(harm.has_counts for harm in ledger.harms))
+        self._damage = (
+            f"done {len(ledger.harms)} times, to pages with {len(ledger.at_risk())} events, of which "
+            f"{len(lost - {event['id'] for event in dropped})} were lost; "
+            f"{self._world.reports} reports were due, and came"
+        )
         self._history = (
             f"{len(history.events)} events, and counts of {history.counts.total()} crossings; "
             f"it gave up its oldest {len(dropped)} events for a full disk"
@@ -167,7 +189,7 @@ class Soak:
 
     def _health_is_ok(self) -> bool:
         health = self._world.observer.latest("health")
-        return bool(health) and health["state"] == "ok"
+        return bool(health) and not self._world.observer.problems(health)
 
     def _longest_life(self) -> list[Sample]:
         return max(self._samples.values(), key=len, default=[])

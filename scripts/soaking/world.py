@@ -23,6 +23,7 @@ LAP_S = 16
 class World(ExitStack):
     def open(self, folder: Path, seed: int) -> None:
         self.ledger, self.damage = Ledger(), Damage(random.Random(seed))
+        self.reports = 0  # Of damage, where one was due.
         self.broker = self.enter_context(AclMosquitto(folder / "broker"))
         self.rtsp = self.enter_context(RtspServer(folder / "rtsp"))
         self.disk = self._keep(Disk(folder / "disk"))
@@ -36,7 +37,8 @@ class World(ExitStack):
         self.enter_context(self.device)
 
     def record_death(self) -> None:
-        self.ledger.deaths[self.device.life] = Death(*self.device.read_outbox(), self.disk.is_full)
+        is_unwritable = self.disk.is_full or self.disk.is_read_only
+        self.ledger.deaths[self.device.life] = Death(self.device.files.events(), is_unwritable)
 
     def _new_mqtt_wire(self) -> MqttWire:
         life = self.device.life
