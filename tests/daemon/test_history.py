@@ -67,55 +67,64 @@ def test_the_history_is_current_and_a_kill_takes_nothing_from_it(tmp_path, broke
 
 
 @pytest.mark.slow
-def test_a_history_that_cannot_be_written_is_a_problem_and_events_still_flow(tmp_path, broker, clip):
+def test_a_log_that_cannot_be_written_is_a_problem_and_events_still_flow(tmp_path, broker, clip):
     heard = broker.subscribe()
-    (obstacle := tmp_path / "state/history.sqlite3").mkdir(parents=True)
+    (obstacle := tmp_path / "state/events.sqlite3").mkdir(parents=True)
     with Daemon(tmp_path, conveyor_config(broker, clip.path)) as daemon:
         first = heard.wait("belt/event")
-        assert "cannot write" in daemon.problem("history")
+        assert "cannot write" in daemon.problem("outbox")
         obstacle.rmdir()
-        daemon.health(lambda health: "history" not in problems(health))
+        daemon.health(lambda health: "outbox" not in problems(health))
         assert first in listed(daemon)
 
 
 FULL_DISK = """
 import shutil, subprocess, sys
 from pathlib import Path
-from edged.store.history.events import EventQuery, find_events
-from edged.store.history.reader import FileReader
-from tests.support.history import Board, event
+from edged.config.schema import Config
+from edged.core.events import Event
+from edged.core.problems import Problems
+from edged.events.clock import SystemClocks
+from edged.events.log import EventLog
+from edged.events.queries import EventQuery, find_events
+from edged.events.reader import Reader
+from scripts.soaking.log_files import LogFiles
+from tests.support.waiting import wait_for
 
-def kept(history):
-    return [each for batch in find_events(history, EventQuery()) for each in batch]
+def kept():
+    return [each for batch in find_events(Reader(folder), EventQuery()) for each in batch]
 
-def fill():
-    subprocess.run(["cp", "/dev/zero", folder / "filler"], capture_output=True)
-    assert shutil.disk_usage(folder).free == 0
+def add(count):
+    event = Event("crossed", "door", log.clock.now, 1.0, "person", 0.9, line="step", direction="left")
+    return [stored.payload for stored in log.append([event] * count)]
+
+def after_pruning(condition):
+    wait_for(lambda: log.configure(config) or log.maintain() or condition(), problems.current)
 
 folder = Path(sys.argv[1])
 subprocess.run(["mount", "-t", "tmpfs", "-o", "size=48m", "tmpfs", folder], check=True)
-board = Board(folder, 1.8e9)
-board.history.add(sent := [event(board.now) for _ in range(7000)])
-board.wait(30)
-board.stop()
-fill()
-assert kept(FileReader(folder)) == sent
+config = Config.model_construct(device="box", state_dir=folder, cameras={})
+log = EventLog(config, problems := Problems(), SystemClocks())
+sent = add(7000)
+after_pruning(lambda: (folder / "events.ballast").exists())
+log.close()
+subprocess.run(["cp", "/dev/zero", folder / "filler"], capture_output=True)
+assert shutil.disk_usage(folder).free == 0
+assert kept() == sent
 
-board = Board(folder, 1.8e9)
-board.history.add(latest := [event(board.now)])
-board.wait(240)
-assert "drops its oldest events" in board.history.problem, board.history.problem
-assert shutil.disk_usage(folder).free > 0.8e6, shutil.disk_usage(folder)
-left = kept(FileReader(folder))
-assert 1500 < len(left) < 3000 and left == (sent + latest)[-len(left):]
-assert board.history.read(lambda db: db.execute("SELECT sum(count) FROM counts").fetchone()) == (7001,)
+log = EventLog(config, problems := Problems(), SystemClocks())
+sent += add(1)
+after_pruning(lambda: log.used_bytes and log.used_bytes <= 500_000 and shutil.disk_usage(folder).free > 0.8e6)
+assert "drops its oldest events" in problems.current()["history"]
+left = kept()
+assert 1500 < len(left) < 3000 and left == sent[-len(left):], len(left)
+assert LogFiles(folder).counts("step") == {("person", "left"): 7001}
 (folder / "filler").unlink()
-board.prune()
-assert board.history.problem is None
+after_pruning(lambda: not problems.current())
 """
 
 
-def test_on_a_full_disk_the_history_gives_its_space_to_the_outbox_and_keeps_the_counts(tmp_path):
+def test_on_a_full_disk_the_history_gives_its_space_to_new_events_and_keeps_the_counts(tmp_path):
     needs.root()
     command = [needs.program("unshare", "util-linux"), "--mount", sys.executable, "-c", FULL_DISK, tmp_path]
     subprocess.run(command, check=True, cwd=needs.ROOT)

@@ -8,14 +8,12 @@ There a bolt and a washer had passed before the last two, and the history had wr
 """
 
 import json
-import math
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import av
 import pytest
-from edged.store.history.counts import CountQuery, find_counts
-from edged.store.history.periods import parse_period
-from edged.store.history.reader import FileReader
 from PIL import Image
 
 from edged.config.camera import CameraConfig
@@ -24,6 +22,8 @@ from tests.support.commands import run_json
 from tests.support.daemon import Daemon, conveyor_config, problems
 from tests.support.needs import ROOT
 from tests.support.waiting import wait_for
+
+COUNTS = ("counts", "--by", "day", "--day", "2026-12-01..2026-12-27")
 
 
 def test_events_counts_the_pause_and_the_last_good_config_are_all_there(tmp_path, broker):
@@ -64,13 +64,16 @@ def test_waiting_events_go_out_with_their_kinds_and_name_files_that_open(daemon,
         assert "The last good config runs instead" in daemon.problem("config")
         wait_for(lambda: len(heard.values("belt/event")) == 16, lambda: daemon.log)
         state = heard.wait("belt/state")
-        assert (state["lines"]["middle"]["inside"], state["kinds"]["washer"]) == (4, "steel")
+        assert [state["lines"]["middle"][key] for key in ("in", "out", "inside")] == [4, 0, 4]
+        assert state["kinds"]["washer"] == "steel"
         assert heard.wait("spare/status") == "paused"
         health = daemon.health()
     assert [model["state"] for model in health["models"].values()] == ["ready", "ready"]
     assert not problems(health).keys() & {"outbox", "history"}
     events = heard.values("belt/event")
     assert [event["seq"] for event in events] == list(range(1, 17))
+    assert sorted(read(daemon, "events"), key=lambda event: event["seq"]) == events
+    assert counts(daemon) == [("bolt", 2), ("washer", 2)]
     for track, reason in enumerate(["gone", "gone", "interrupted", "interrupted"], 1):
         *earlier, left = (event for event in events if event["track"] == track)
         assert [event["type"] for event in earlier] == ["appeared", "classified", "crossed"]
@@ -81,26 +84,43 @@ def test_waiting_events_go_out_with_their_kinds_and_name_files_that_open(daemon,
             assert sum(1 for _ in clip.decode()) > 30  # The 3 s before the visit, at least.
 
 
-def test_the_history_has_what_it_had_written_and_what_the_outbox_kept_for_it(daemon, broker, clip):
-    def counts():
-        query = CountQuery(parse_period(None, "2026-12-24..2026-12-27", 0), "day")
-        days = find_counts(FileReader(daemon.state_dir), query, {}, math.inf)
-        return [(row["label"], row["count"], row["watched_s"] > 10) for rows in days for row in rows]
+@pytest.mark.parametrize(
+    ("name", "events", "crossings"), [("state-0.1.0", 4, 2), ("state-with-history", 14, 4)]
+)
+def test_the_commands_read_all_of_it_and_change_nothing(tmp_path, name, events, crossings):
+    def contents():
+        return {path: path.read_bytes() for path in daemon.state_dir.rglob("*") if path.is_file()}
 
-    assert counts() == [("bolt", 1, True), ("washer", 1, True)]
-    daemon.write(conveyor_config(broker, clip.path) | {"state_dir": str(daemon.state_dir)})
-    events = run_json("events", "-c", daemon.path)
-    assert [event["seq"] for event in events] == list(range(1, 15))
-    assert (events[6]["time"], events[6]["clip"]) == (
-        "2026-12-25T19:27:49.966Z",
-        "belt/2026-12-25/192746-154e4a.mp4",
-    )
-    assert counts() == [("bolt", 2, True), ("washer", 2, True)]
+    daemon = Daemon(tmp_path, "")
+    shutil.copytree(ROOT / "tests/data" / name, daemon.state_dir)
+    before = contents()
+    assert [event["seq"] for event in read(daemon, "events")] == list(range(1, events + 1))
+    assert sum(count for _, count in counts(daemon)) == crossings
+    assert contents() == before
+
+
+def test_the_history_keeps_its_times_files_and_time_watched(daemon):
+    event = read(daemon, "events")[6]
+    assert (event["time"], event["clip"]) == ("2026-12-25T19:27:49.966Z", "belt/2026-12-25/192746-154e4a.mp4")
+    assert counts(daemon) == [("bolt", 2), ("washer", 2)]
+    assert all(row["watched_s"] > 10 for row in read(daemon, *COUNTS) if row["count"])
 
 
 def test_the_cameras_usual_view_is_known(daemon):
     belt = CameraConfig.model_validate({"source": "/srv/edged/belt.mp4"})
-    assert CameraViews(daemon.state_dir).configure({"belt": belt})["belt"].learnt
+    assert CameraViews(daemon.state_dir, ThreadPoolExecutor()).configure({"belt": belt})["belt"].learnt
+
+
+def read(daemon, *command):
+    """A command's output for a daemon's folder, while that daemon is down."""
+    config = conveyor_config(SimpleNamespace(port=1883), "belt.mp4") | {"state_dir": str(daemon.state_dir)}
+    config["cameras"]["belt"]["lines"]["middle"]["in"] = "right"
+    daemon.write(config)
+    return run_json(*command, "-c", daemon.path)
+
+
+def counts(daemon):
+    return [(row["label"], row["count"]) for row in read(daemon, *COUNTS) if row["count"]]
 
 
 def move_config(daemon, old_folder):
