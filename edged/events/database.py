@@ -69,7 +69,8 @@ class Database(sqlite3.Connection):
     @classmethod
     def open_unlocked(cls, path: Path) -> "Database":
         """Connects to read, with no locks and no index file, which a full or read-only disk refuses."""
-        db = cls.open(path, "mode=ro&vfs=unix-none" if Path(f"{path}-wal").exists() else "immutable=1")
+        wal = Path(f"{path}-wal")  # SQLite would delete an empty one, even under a daemon that has it open.
+        db = cls.open(path, "mode=ro&vfs=unix-none" if wal.exists() and wal.stat().st_size else "immutable=1")
         db.execute("PRAGMA locking_mode = EXCLUSIVE")
         return db
 

@@ -103,3 +103,11 @@ def test_a_history_that_is_garbage_costs_nothing_that_the_outbox_has(tmp_path):
     board = Board(folder, LATER, outputs=["mqtt"])
     assert (len(board.waiting()), board.log.is_paused("spare")) == (16, True)
     assert "damaged" in board.problems.current()["history"]
+
+
+def test_reading_leaves_the_empty_write_ahead_log_of_a_running_daemon(tmp_path):
+    folder = shutil.copytree(DATA / "state-with-history", tmp_path / "state")
+    with closing(sqlite3.connect(folder / "history.sqlite3")) as daemon:
+        daemon.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        assert len(listed(Reader(folder))) == 14
+        assert (folder / "history.sqlite3-wal").exists()
