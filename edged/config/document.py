@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from edged.config.syntax import QUOTE_IT, Document, Mistake, Straightened, folded, syntax_mistake
+from edged.config.syntax import QUOTE_IT, Document, Mistake, as_typed, folded, straightened, syntax_mistake
 from edged.core.errors import KeyPath, UnsetVariable
 
 MAX_DEPTH = 16
@@ -20,8 +20,7 @@ _CHARACTERS_IN_A_VALUE = 16
 
 def parse(text: str, fill_variables: bool = True, guessed_encoding: bool = False) -> Document:
     """Reads YAML, and unless told otherwise fills in each ${VARIABLE}. Raises Mistake."""
-    source = Straightened(text)
-    reader = _Reader(source, fill_variables, guessed_encoding)
+    reader = _Reader(text, fill_variables, guessed_encoding)
     try:
         return reader.document()
     except yaml.MarkedYAMLError as error:
@@ -29,17 +28,17 @@ def parse(text: str, fill_variables: bool = True, guessed_encoding: bool = False
     except (ValueError, OverflowError):  # From PyYAML's scanner, which does not say where.
         raise Mistake(1, (), f"not valid YAML: a \\U escape or a % line is broken; {QUOTE_IT}") from None
     except yaml.reader.ReaderError as error:
-        line = source.text.count("\n", 0, error.position) + 1
+        line = text.count("\n", 0, error.position) + 1
         raise Mistake(line, (), "this line has an invisible control character; type it again") from None
 
 
 class _Reader:
     """Builds the values from PyYAML's events, within the limits on depth and size."""
 
-    def __init__(self, source: Straightened, fill_variables: bool, guessed_encoding: bool) -> None:
-        self._source, self._fill_variables = source, fill_variables
+    def __init__(self, text: str, fill_variables: bool, guessed_encoding: bool) -> None:
+        self._text, self._fill_variables = text, fill_variables
         self._guessed_encoding = guessed_encoding
-        self._events: Iterator[Any] = yaml.parse(source.text, yaml.BaseLoader)
+        self._events: Iterator[Any] = yaml.parse(straightened(text), yaml.BaseLoader)
         self._lines: dict[KeyPath, int] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}  # The value, and how many values it holds.
         self._count = 0
@@ -73,7 +72,7 @@ class _Reader:
         if isinstance(event, yaml.ScalarEvent):
             if self._guessed_encoding:
                 _check_for_guessed_secret(event, path)
-            value = _scalar(event, self._as_typed(event), path, self._fill_variables)
+            value = _scalar(event, as_typed(event, self._text), path, self._fill_variables)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, (*path, index)) for index, item in enumerate(self._children(event))]
         else:
@@ -81,13 +80,6 @@ class _Reader:
         if event.anchor:
             self._anchors[event.anchor] = value, self._count - before
         return value
-
-    def _as_typed(self, event: Any) -> str:
-        """Undoes the straightening inside an unquoted value, which may be a password or a file's name."""
-        source, value, end = self._source, str(event.value), event.end_mark.index
-        if event.style or not source.text.endswith(value, 0, end):
-            return value
-        return source.typed[source.typed_index(end - len(value)) : source.typed_index(end)]
 
     def _add(self, count: int, line: int, path: KeyPath) -> None:
         self._count += count
@@ -110,14 +102,15 @@ class _Reader:
             if re.search(r":\S", key.value) and not key.style:  # Not shown: it may be `password:secret`.
                 raise Mistake(_line(key), path, "put a space after each colon that ends a key")
             self._add(_weight(key) - 1, _line(key), path)
-            where = (*path, key.value)
-            if key.value in own:
+            name = as_typed(key, self._text)
+            where = (*path, name)
+            if name in own:
                 first = self._lines[folded(where)]
                 raise Mistake(_line(key), where, f"repeated key, first on line {first}; remove one")
             self._lines[folded(where)] = _line(key)
             value = next(self._events)
             _check_for_lost_text(key, value, path)
-            own[key.value] = self._value(value, where)
+            own[name] = self._value(value, where)
         inherited = own.pop("<<", [])
         merged: dict[str, Any] = {}
         for other in reversed(inherited) if isinstance(inherited, list) else [inherited]:

@@ -1,7 +1,6 @@
 """The lines of a YAML text, and the slips in typing it: harmless ones are mended, the rest explained."""
 
 import re
-from bisect import bisect_right
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,7 @@ _TOKENS = re.compile(
     r"""(?<![^\s\[{,])(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\n]|'')*'|\#.*"""
     r"""|[“„”](?P<double>[^“„”\n]*)[”“]"""
     r"""|[‘‚’](?P<single>(?:[^‘‚’\n]|(?<=\w)’(?=\w))*)[’‘](?![^\s\]},:]))"""
-    rf"|(?P<indent>(?<![^\n])\t+)|(?P<space>{ODD_SPACE})"
+    rf"|(?P<space>{ODD_SPACE})"
 )
 
 
@@ -54,29 +53,25 @@ class Mistake(Exception):
         self.problem, self.fix, self.kind = message, fix, kind
 
 
-class Straightened:
-    """A text whose curly quotes, tabs and no-break spaces are as YAML expects, outside of quoted text."""
+def straightened(typed: str) -> str:
+    """The text with its curly quotes, tabs and no-break spaces as YAML expects, outside of quoted text.
 
-    def __init__(self, typed: str) -> None:
-        _check_indents(typed)
-        self.typed = typed
-        self._ends, self._gains = [0], [0]  # Where each replacement ends, and the characters gained by then.
-        self.text = _TOKENS.sub(self._replace, typed)
+    Each character keeps its place, so PyYAML's marks hold for the typed text too.
+    """
+    _check_indents(typed)
+    return _TOKENS.sub(_straight, typed)
 
-    def typed_index(self, index: int) -> int:
-        """The place in the typed text of a place in the straightened one."""
-        return index - self._gains[bisect_right(self._ends, index) - 1]
 
-    def _replace(self, token: re.Match[str]) -> str:
-        if token.lastgroup is None:
-            return token[0]
-        if token.lastgroup in ("indent", "space"):
-            straight = "    " * len(token[0]) if token.lastgroup == "indent" else " "
-        else:
-            straight = "'" + token[token.lastgroup].replace("'", "''") + "'"
-        self._gains.append(self._gains[-1] + len(straight) - len(token[0]))
-        self._ends.append(token.end() + self._gains[-1])
-        return straight
+def as_typed(scalar: Any, typed: str) -> str:
+    """A scalar's text with the straightening undone, since it may be a password or a file's name."""
+    value, end = str(scalar.value), scalar.end_mark.index - bool(scalar.style)  # Before a closing quote.
+    return typed[end - len(value) : end] if scalar.end_mark.buffer.endswith(value, 0, end) else value
+
+
+def _straight(token: re.Match[str]) -> str:
+    if token.lastgroup is None:
+        return token[0]
+    return " " if token.lastgroup == "space" else "'" + token[token.lastgroup].replace("'", "’") + "'"
 
 
 def _check_indents(text: str) -> None:

@@ -31,6 +31,7 @@ CASES = {
     "empty file": ("# soon", "mqtt.host", "a", "# soon\nmqtt:\n  host: a\n"),
     "tabs": ("mqtt:\n\thost: a\n", "mqtt.tls.ca", "c", "mqtt:\n\thost: a\n\ttls:\n\t\tca: c\n"),
     "curly": ("mqtt: {username: ‘it’s’, host: a}", "mqtt.host", "b", "mqtt: {username: ‘it’s’, host: b}"),
+    "curly key": ("a: {“it's”: “o'k”, b: 1}", "a.it's", "2", "a: {“it's”: 2, b: 1}"),
     "empty section": ("mqtt: # soon\nhttp:\n", "mqtt.host", "a", "mqtt: # soon\n  host: a\nhttp:\n"),
     "switch": ("http: true # on\n", "http.listen", "81", "http: # on\n  listen: 81\n"),
     "flow": ("mqtt: {host: a}\n", "mqtt.tls.ca", "x, y", 'mqtt: {host: a, tls: {ca: "x, y"}}\n'),
