@@ -1,12 +1,11 @@
 """`edged infer`: a model's results for pictures, videos and arrays."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from edged.cli.drawings import Drawings
+from edged.cli.drawings import background, save_drawing
 from edged.cli.model_options import (
     ANY_PATH,
     batch_option,
@@ -17,11 +16,9 @@ from edged.cli.model_options import (
 )
 from edged.cli.options import json_option
 from edged.cli.printing import Failures, print_json, print_line, progress
-from edged.core.frame import Picture
 from edged.core.payloads import result_json
 from edged.core.prediction import Prediction
 from edged.offline.inputs import InputFile, count_samples, read_inputs
-from edged.offline.readers.arrays import Sample
 from edged.offline.samples import predict_all
 
 MAX_VALUES_SHOWN = 12
@@ -51,33 +48,22 @@ def command(
     """
     config, failures = model_config(model_path, flags), Failures()
     with opened(config) as (model,), progress("samples") as show:
-        drawings = Drawings(save, model) if save else None
-        total = count_samples(inputs, model, save)
-        samples = _tagged(read_inputs(inputs, model, failures.report, save), drawings)
-        for done, (tag, prediction) in enumerate(predict_all(model, samples, batch, threshold), 1):
-            result = {"input": str(tag.source.path), **tag.source.place}
-            result |= result_json(prediction, model.name, tag.source.size)
-            if drawings and (saved := drawings.save(tag.source, tag.background, prediction)):
+        if save and model.input_size is None and model.task != "image":
+            raise click.BadParameter(f"{model.name} takes no picture to draw on", param_hint="--save")
+        total, samples = count_samples(inputs, model, save), read_inputs(inputs, model, failures.report, save)
+        tagged = (((source, background(sample) if save else None), sample) for source, sample in samples)
+        predictions = predict_all(model, tagged, batch, threshold)
+        for done, ((source, picture), prediction) in enumerate(predictions, 1):
+            result = {"input": str(source.path), **source.place}
+            result |= result_json(prediction, model.name, source.size)
+            if save and (saved := save_drawing(save, source, picture, prediction)):
                 result["saved"] = str(saved)
             if as_json:
                 print_json(result)
             else:
-                _print_result(tag.source, prediction, threshold, result.get("saved"))
+                _print_result(source, prediction, threshold, result.get("saved"))
             show(done + failures.count, total)
     failures.exit_if_any()
-
-
-@dataclass(frozen=True)
-class _Tag:
-    source: InputFile
-    background: Picture | None  # To draw on.
-
-
-def _tagged(
-    samples: Iterable[tuple[InputFile, Sample]], drawings: Drawings | None
-) -> Iterator[tuple[_Tag, Sample]]:
-    for source, sample in samples:
-        yield _Tag(source, drawings.background(sample) if drawings else None), sample
 
 
 def _print_result(source: InputFile, prediction: Prediction, threshold: float, saved: str | None) -> None:
