@@ -29,7 +29,7 @@ class TensorInfo:
     metadata_name: str | None = None
     mean: tuple[float, ...] | None = None  # Normalization from the metadata.
     std: tuple[float, ...] | None = None
-    files: tuple[str, ...] = ()  # The keys of ModelInfo.files that the metadata ties to this tensor.
+    files: tuple[str, ...] = ()  # Those that the metadata ties to it. Some may never have been packed.
 
 
 @dataclass(frozen=True)

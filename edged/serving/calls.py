@@ -13,7 +13,7 @@ from edged.core.payloads import dumps, result_json
 from edged.core.prediction import Prediction
 from edged.core.watchdog import heartbeat
 from edged.imaging.draw import draw, encode_jpeg
-from edged.imaging.pictures import LEAST_DECODED_SIDE, Size, decode_picture, decoding_cost
+from edged.imaging.pictures import Size, decode_picture, decoding_cost, size_for_model
 from edged.model.batching import joined
 from edged.model.model import Model, Prepared
 from edged.serving.budget import Ticket
@@ -65,8 +65,7 @@ def predict(model: Model, body: bytes, ticket: Ticket) -> bytes:
 def _prepare_picture(model: Model, data: bytes, ticket: Ticket, origin: str) -> tuple[Prepared, Size]:
     if (input_size := model.input_size) is None:
         raise InputError(f"the model {model.name} takes arrays of numbers, not a picture; send them as JSON")
-    side = max(LEAST_DECODED_SIDE, *input_size)  # As `edged infer` decodes it, so that the two agree.
-    at_least = (side, side)
+    at_least = size_for_model(input_size)
     with ticket.budget.work(decoding_cost(data, at_least, origin), f"decoding {origin}", _SMALLER_PICTURE):
         decoded = decode_picture(data, origin, at_least)
         prepared, size = model.prepare(decoded.picture), decoded.size
@@ -78,7 +77,7 @@ def _drawn(data: bytes, prediction: Prediction, ticket: Ticket) -> Pixels:
     """The picture with its result drawn on it, or an image model's output."""
     if prediction.image is not None:
         return prediction.image
-    at_least = (LEAST_DECODED_SIDE, LEAST_DECODED_SIDE)
+    at_least = size_for_model()
     with ticket.budget.work(decoding_cost(data, at_least), "drawing the picture", _SMALLER_PICTURE):
         return draw(decode_picture(data, "the picture", at_least).picture, prediction)
 

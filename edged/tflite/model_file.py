@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from edged.core.errors import ModelError
-from edged.core.model import ModelInfo, TensorInfo
+from edged.core.model import ModelInfo
 from edged.tflite.file_hints import HEAD_BYTES, describe_file, describe_folder
 from edged.tflite.flatbuffer import CutShort, Damaged, Flatbuffer, TooComplex
 from edged.tflite.graph import read_graph
@@ -37,16 +37,7 @@ def read_model(path: Path) -> ModelInfo:
         raise ModelError(f"{path} is damaged: {error}; {again}") from None
     except TooComplex:
         raise ModelError(f"{path} is damaged, or is past the limit on tensors and operators") from None
-    return replace(
-        info, inputs=_packed(info.inputs, files), outputs=_packed(info.outputs, files), files=files
-    )
-
-
-def _packed(tensors: tuple[TensorInfo, ...], files: dict[str, bytes]) -> tuple[TensorInfo, ...]:
-    """Drops the names of files that the metadata lists and that were never packed."""
-    return tuple(
-        replace(tensor, files=tuple(name for name in tensor.files if name in files)) for tensor in tensors
-    )
+    return replace(info, files=files)
 
 
 def read_model_bytes(path: Path) -> bytes:

@@ -50,7 +50,7 @@ def label_file(picture: Path) -> Path:
         above, below = parts[: indices[-1]], parts[indices[-1] + 1 :]
         folders[:0] = [Path(*above, name, *below) for name in ("labels", "Labels")]
     paths = [folder / (picture.stem + suffix) for folder in folders for suffix in (".txt", ".TXT")]
-    return next(filter(_exists, paths), paths[0])
+    return next(filter(os.path.exists, paths), paths[0])
 
 
 def read_yolo_dataset(path: Path, split: str) -> YoloDataset:
@@ -113,8 +113,4 @@ def _keypoint_values(keys: dict[str, Any], where: str) -> int:
 def _find(name: str, *folders: Path) -> Path | None:
     """Finds a name in the first folder that has it. It may have been written on Windows."""
     paths = (folder / os.path.expanduser(name.replace("\\", "/")) for folder in folders)  # noqa: PTH111
-    return next(filter(_exists, paths), None)
-
-
-def _exists(path: Path) -> bool:
-    return os.path.exists(path)  # noqa: PTH110 (Path.exists raises for a path that cannot be reached)
+    return next(filter(os.path.exists, paths), None)
