@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.support import needs
 
-SIZE = "128m"  # Pictures and clips need 64 MB to be free.
+SIZE = "192m"  # With under 128 MB free, `health` tells for a day of pictures that were deleted early.
 _OUTER = "EDGED_SOAK_OUTER_MOUNTS"
 
 

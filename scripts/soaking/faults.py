@@ -14,7 +14,6 @@ from scripts.soaking.camera import SIZES
 from scripts.soaking.device import ZONE
 from scripts.soaking.ledger import Silence
 from scripts.soaking.log_files import DATABASE, STATE, WAL, Harm
-from scripts.soaking.observer import is_damage_report
 from scripts.soaking.saved import DEATH, FULL_DISK, READ_ONLY_DISK, SLOW_DISK
 from scripts.soaking.world import World
 from tests.support.waiting import wait_for
@@ -231,7 +230,7 @@ def _damage_dead(world: World, name: str, chance: random.Random) -> Fault:
         _note(world, harm)
         yield
     if content_after != content and not harm.is_torn:
-        _await_report(world, report)
+        world.reports_due.append(report)
 
 
 def _damage_running(world: World, name: str, chance: random.Random) -> Fault:
@@ -244,7 +243,7 @@ def _damage_running(world: World, name: str, chance: random.Random) -> Fault:
     device.thaw()
     sound = {event["id"] for event in device.list_events() if not event.get("damaged")}
     if (harm.ids & before.keys()) - sound:
-        _await_report(world, report)
+        world.reports_due.append(report)
     yield
 
 
@@ -252,13 +251,6 @@ def _note(world: World, harm: Harm) -> None:
     assert len(harm.ids) <= MOST_EVENTS_AT_RISK, f"one damage put {len(harm.ids)} events at risk"
     world.ledger.harms.append(harm)
     world.observer.expects_damage = True
-
-
-def _await_report(world: World, earlier: float | None) -> None:
-    device = world.device
-    wait_for(lambda: device.files.last_report() not in (None, earlier), "edged to note the damage")
-    wait_for(lambda: any(map(is_damage_report, device.health()["problems"])), "health to tell of the damage")
-    world.reports += 1
 
 
 def _signal(workers: list[psutil.Process], number: int) -> None:

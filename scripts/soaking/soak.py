@@ -13,6 +13,7 @@ from scripts.soaking.device import LINE
 from scripts.soaking.faults import COSTLY
 from scripts.soaking.flatness import Sample, trends
 from scripts.soaking.ledger import crossings, present, state_faults
+from scripts.soaking.observer import is_damage_report
 from scripts.soaking.plan import Episode
 from scripts.soaking.saved import FULL_DISK, Mishap, is_finished, names_in
 from scripts.soaking.world import World
@@ -30,6 +31,7 @@ class Soak:
         self._recoveries: list[tuple[float, Episode]] = []
         self._samples: dict[int, list[Sample]] = defaultdict(list)  # By life.
         self._made_by_last_fill = 0
+        self._reports = 0
         self._lap = "not played"
         self._history = self._saved = self._damage = "not checked"
 
@@ -58,6 +60,7 @@ class Soak:
         recovery_s = self.await_work()
         self._recoveries.append((recovery_s, episode))
         self._note_mishaps(episode, began)
+        self._await_reports()
         if recovery_s > self._recovery_limit_s:
             self.failures.append(f"the recovery from {episode} took {recovery_s:.1f} s")
         sample = wait_for(self._world.device.sample, "edged's processes to be read")
@@ -141,6 +144,14 @@ class Soak:
             if cause == FULL_DISK:
                 self._made_by_last_fill = self._world.device.hook_calls()[-1][1]["seq"]
 
+    def _await_reports(self) -> None:
+        device, due = self._world.device, self._world.reports_due
+        while due:
+            wait_for(lambda: device.files.last_report() not in (None, due[0]), "edged to note the damage")
+            wait_for(lambda: any(map(is_damage_report, device.health()["problems"])), "health to tell of it")
+            self._reports += 1
+            due.pop(0)
+
     def _check_visits(self, ends: list[dict]) -> None:
         """Without faults, each visit has its files, and the second model answers."""
         if bare := [event["track"] for event in ends if not (event.get("picture") and event.get("clip"))]:
@@ -161,7 +172,8 @@ class Soak:
         device.start()
         self.await_work()
         if not is_sound:
-            wait_for(lambda: device.files.last_report() != report, "edged to find the damage at its start")
+            self._world.reports_due.append(report)
+        self._await_reports()
         self._stop()
 
     def _audit_events(self, state: dict) -> None:
@@ -174,7 +186,7 @@ class Soak:
         self._damage = (
             f"done {len(ledger.harms)} times, to pages with {len(ledger.at_risk())} events, of which "
             f"{len(lost - {event['id'] for event in dropped})} were lost; "
-            f"{self._world.reports} reports were due, and came"
+            f"{self._reports} reports were due, and came"
         )
         self._history = (
             f"{len(history.events)} events, and counts of {history.counts.total()} crossings; "

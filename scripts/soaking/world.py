@@ -23,7 +23,7 @@ LAP_S = 16
 class World(ExitStack):
     def open(self, folder: Path, seed: int) -> None:
         self.ledger, self.damage = Ledger(), Damage(random.Random(seed))
-        self.reports = 0  # Of damage, where one was due.
+        self.reports_due: list[float | None] = []  # For each, the time of the report of damage before it.
         self.broker = self.enter_context(AclMosquitto(folder / "broker"))
         self.rtsp = self.enter_context(RtspServer(folder / "rtsp"))
         self.disk = self._keep(Disk(folder / "disk"))
