@@ -94,7 +94,7 @@ def test_a_decoder_that_hangs_is_refused_and_mending_it_recovers(
         hurried.setattr(custom, limit, 0.1)
         reloader = Reloader(write(tmp_path, decoder="mine.py:Mine"), workers)
         outcome = next_outcome(reloader)
-    assert outcome.candidate is None
+    assert outcome.loaded is None
     assert "models.parts.decoder: " in outcome.error and "longer than the limit of 0.1 s" in outcome.error
     (tmp_path / "mine.py").write_text(DECODER.format(**sound))
     assert next_outcome(reloader).error is None
@@ -121,7 +121,7 @@ def held_by_another_user(path):
             while True:
                 with holder.accept()[0] as caller:
                     if caller.recv(64):
-                        caller.sendall(json.dumps({"error": None}).encode())
+                        caller.sendall(json.dumps({}).encode())
         except OSError:
             return
 
@@ -160,7 +160,7 @@ def test_edged_runs_on_with_closed_or_blocked_standard_streams(tmp_path, broker,
     with subprocess.Popen(command, stderr=stderr) as daemon:
         try:
             heard.wait("result")
-            assert control.ask(path, "reload") == {"error": None}
+            assert control.ask(path, "reload") == {}
         finally:
             daemon.terminate()
     assert daemon.returncode == 0
