@@ -1,12 +1,14 @@
 """The daemon on a slow SD card, and how much it writes to one."""
 
+import os
 import time
 from collections import Counter
 
 import psutil
 import pytest
 
-from scripts.conveyor.scene import Conveyor
+from scripts.conveyor.scene import LABELS, SPEED, Conveyor, Part
+from tests.support.commands import run_json
 from tests.support.daemon import Daemon, conveyor_config, problems
 from tests.support.slow_disk import slow_disk
 from tests.support.waiting import wait_for
@@ -32,18 +34,51 @@ def test_with_syncs_of_two_seconds_every_crossing_counts_and_results_keep_their_
     assert any("the disk is slow" in problems(health).get("outbox", "") for health in heard.values("health"))
 
 
-def test_at_three_events_a_second_it_writes_under_a_gigabyte_a_day(tmp_path, broker, belt):
-    config, heard = conveyor_config(broker, belt[1]), broker.subscribe()
+class ParkedParts(Conveyor):
+    """Five parts on a belt that stands still."""
 
-    events = 2 * 3 * len(belt[0].parts)  # Two laps.
+    def __init__(self):
+        super().__init__(seconds=8, fps=2)
+        places = [(0.12, 0.36), (0.31, 0.64), (0.5, 0.36), (0.69, 0.64), (0.88, 0.36)]
+        self.parts = [Part(n, LABELS[0], (0.5 - x) / SPEED, y, 0.046, n) for n, (x, y) in enumerate(places)]
 
-    def after(count):
-        wait_for(lambda: len(heard.values("event")) >= count, "events", timeout=120)
-        return psutil.Process(daemon.process.pid).io_counters().write_bytes, time.monotonic()
+    def picture(self, _):
+        return super().picture(0)
+
+
+def test_with_60_parked_objects_and_three_events_a_second_it_writes_under_a_gigabyte_a_day(
+    tmp_path, broker, belt
+):
+    """The time measured holds a checkpoint of the state and pruning, each more often than it comes by itself.
+
+    With EDGED_WEAR_S=600 it is long enough for them to come by themselves too.
+    """
+    length_s = float(os.environ.get("EDGED_WEAR_S", "30"))
+    lines = {f"line{n}": {"points": [[x, 0], [x, 1]]} for n, x in enumerate((0.4, 0.6))}
+    config, heard = conveyor_config(broker, belt[1], lines=lines), broker.subscribe("edged/+/camera/+/event")
+    config |= {"state_dir": str(tmp_path / "state"), "history": {"keep_days": length_s / 3 / 86400}}
+    zones = {"all": {"points": [[0, 0], [1, 0], [1, 1], [0, 1]]}}
+    parked = {"source": str(ParkedParts().write(tmp_path / "parked.mp4")), "loop": True, "zones": zones}
+    config["cameras"] |= {f"park{n}": parked | {"fps": 1, "tracking": {"gone_s": 600}} for n in range(12)}
+
+    def reading():
+        written = psutil.Process(daemon.process.pid).io_counters().write_bytes
+        return written, len(heard.messages), time.monotonic()
+
+    def in_zones():
+        types = Counter(event["type"] for event in heard.values("event"))
+        return types["entered"] - types["exited"]
 
     with Daemon(tmp_path, config) as daemon:
-        (bytes_before, before_s), (bytes_after, after_s) = after(20), after(20 + events)
-    seconds = min(after_s - before_s, events / 3)  # Fewer than three events a second would flatter it.
-    a_day = (bytes_after - bytes_before) / seconds * 86400
-    print(f"{events / (after_s - before_s):.1f} events a second write {a_day / 1e9:.2f} GB a day")
-    assert 0 < a_day < 1e9
+        wait_for(lambda: in_zones() == 60, lambda: f"60 objects in zones, not {in_zones()}")
+        first, before = heard.wait("belt/event"), reading()
+        time.sleep(length_s / 2)
+        run_json("events", "-c", daemon.path, "--limit", "1")  # It has the daemon write a checkpoint.
+        time.sleep(length_s / 2)
+        written, events, seconds = (end - start for start, end in zip(before, reading(), strict=True))
+        assert in_zones() == 60
+    assert first not in run_json("events", "-c", daemon.path), "nothing was pruned"
+    assert written, "a tmpfs counts no writes, so TMPDIR must be on a disk"
+    a_day = written / min(seconds, events / 3) * 86400  # Fewer than three events a second would flatter it.
+    print(f"{events / seconds:.1f} events a second write {a_day / 1e9:.2f} GB a day")
+    assert a_day < 1e9

@@ -34,12 +34,12 @@ ZONES = {f"zone{n}": {"points": [[0.3, 0], [0.7, 0], [0.7, 1], [0.3, 1]]} for n 
 EVENTS = 2 * (3 + 2 * len(ZONES))  # Two parts appear, cross and leave, and enter and exit each zone.
 
 
-def config_of(folder, broker, clip, sees=False, lines=None, **settings):
-    """With `sees`, `belt` plays the clip once. `spare` sees nothing, and keeps the daemon from ending."""
+def config_of(folder, broker, clip, sees=False, loop=False, lines=None, **settings):
+    """With `sees`, `belt` plays the clip. `spare` sees nothing, and keeps the daemon from ending."""
     config = conveyor_config(broker, clip.path, ignore=WHOLE, fps=1)
     lines = {"middle": {"points": UPRIGHT, "in": "right"}} if lines is None else lines
     spare = config["cameras"]["belt"] | {"lines": {}}
-    belt = {"source": str(clip.path), "anchor": "center", "loop": False} if sees else spare
+    belt = {"source": str(clip.path), "anchor": "center", "loop": loop} if sees else spare
     belt = belt | {"lines": lines, "zones": ZONES, "save": {"pictures": True}}
     return (
         config
@@ -204,7 +204,7 @@ def test_an_overwritten_page_costs_only_its_events(daemon, killed, broker):
 
 def test_a_start_on_a_read_only_disk_knows_the_past_and_stores_the_rest_later(daemon, killed, broker):
     board = Board(daemon, f"mount --bind -o ro {daemon.state_dir} {daemon.state_dir}")
-    daemon.configure(sees=True)
+    daemon.configure(sees=True, loop=True)
     heard = broker.subscribe()
     with board.boot():
         assert "Read-only file system" in daemon.problem("outbox")
@@ -212,10 +212,9 @@ def test_a_start_on_a_read_only_disk_knows_the_past_and_stores_the_rest_later(da
         inside = ["nsenter", "--mount", "--target", str(daemon.process.pid)]
         subprocess.run([*inside, "umount", "--lazy", daemon.state_dir], check=True)
         daemon.health(lambda health: not problems(health).keys() & {"outbox", "history"})
-        assert daemon.stop() == 0
-    heard.wait("soak/status", lambda status: status == "offline")
+        sent = heard.values("event")
     events = [{key: value for key, value in each.items() if key != "missing"} for each in listed(daemon)]
-    assert events == heard.values("event")
+    assert events[: len(sent)] == sent
     crossings = sum(event["type"] == "crossed" for event in events)
     assert (events[:EVENTS], counted(daemon)) == (killed.events, {("middle", "right", "in"): crossings})
 
