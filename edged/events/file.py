@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from edged.core.files import sync_folder
 from edged.core.watchdog import MAX_DISK_STALL_S, heartbeat
@@ -46,14 +46,12 @@ class LogFile:
         self.db: Database | None = None
         self._folder, self._on_damage = folder, on_damage
         self._lock: int | None = None
-        self._inode = 0
+        self._file: BinaryIO | None = None
 
     @property
     def is_open(self) -> bool:
         """Whether it is connected, and to the file that is there. SQLite would write on to a deleted one."""
-        with suppress(OSError):
-            return self.db is not None and self.path.stat().st_ino == self._inode
-        return False
+        return self.db is not None and self._is_in_place()
 
     def open(self, is_suspect: bool = False) -> Database:
         """Connects anew, and first mends a file that is suspect. Raises FolderHeld and NewerFormat too."""
@@ -82,7 +80,8 @@ class LogFile:
         self.db = None
 
     def release(self) -> None:
-        """Lets go of the folder."""
+        """Lets go of the folder and the file."""
+        self._close_file()
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
@@ -103,8 +102,9 @@ class LogFile:
     def _connect(self, is_suspect: bool) -> Database:
         if has_broken_log(self.path):  # First, since SQLite would cut it short.
             raise Corrupt("its write-ahead log is damaged")
-        with self.path.open("r+b") as file:  # Where it may not write, SQLite would open it to read.
-            header, self._inode = file.read(len(_HEADER)), os.fstat(file.fileno()).st_ino
+        if not os.access(self.path, os.W_OK):  # SQLite would open it to read.
+            self.path.open("r+b").close()  # This raises the reason.
+        header = self._read_header()
         self.db = db = Database.open(self.path)
         db.check_format()
         if header != _HEADER:
@@ -117,6 +117,29 @@ class LogFile:
             heartbeat(MAX_DISK_STALL_S)
             self._mend_rows(db)
         return db
+
+    def _read_header(self) -> bytes:
+        """Reads it through a descriptor that stays open.
+
+        Closing one would drop the locks that SQLite holds for any thread of this process. Another program
+        could then take itself for the file's last user, and delete the write-ahead log that is in use.
+        """
+        if not (self._file and self._is_in_place()):
+            self._close_file()
+            self._file = self.path.open("rb", buffering=0)
+        return os.pread(self._file.fileno(), len(_HEADER), 0)
+
+    def _close_file(self) -> None:
+        if self._file:
+            self._file.close()
+        self._file = None
+
+    def _is_in_place(self) -> bool:
+        with suppress(OSError):
+            return self._file is not None and os.path.samestat(
+                os.fstat(self._file.fileno()), self.path.stat()
+            )
+        return False
 
     def _mend_rows(self, db: Database) -> None:
         """Marks the damaged events as such, and counts again. Raises Corrupt if more than rows is damaged."""
