@@ -19,7 +19,8 @@ from edged.events.tally import LineCounts, Tally
 
 OUTBOX, HISTORY = "outbox.sqlite3", "history.sqlite3"
 
-_NONSENSE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, zlib.error)
+# What a damaged value raises. The OSError is that of a time far out of range.
+_NONSENSE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, OSError, zlib.error)
 # The preset dictionary with which the history deflated its events.
 _COMMON_TEXT = (
     b'"picture":"","clip":".mp4","kind":null,"kind_score":0.,"previous":"zone":"already_there":false,'
@@ -77,9 +78,9 @@ class Migration:
                 left: Json = {"number": self._state.number, **dict(zip(columns, values, strict=True))}
                 self._db.put(EventRow._make(map(left.get, EventRow._fields)).as_damaged())
         for *series, total in self._rows(HISTORY, "counts", "*", "start"):
-            self._db.put(CountRow._make((*series, "", self._epoch, total)))
+            self._put_if_sound(CountRow._make((*series, "", self._epoch, total)))
         for start, camera, line, end, _ in self._rows(HISTORY, "spans", "*", "start"):
-            self._db.put(SpanRow(start, camera, line, self._epoch, end))
+            self._put_if_sound(SpanRow(start, camera, line, self._epoch, end))
         # Counts had no way. Those whose events are still there get it from them.
         for count in counts_of(self._db.select(EventRow, "epoch = ? AND way != ''", self._epoch)):
             without = count._replace(way="")
@@ -89,10 +90,10 @@ class Migration:
 
     def _copy_state(self) -> Json:
         """Takes the tallies and notes, and returns the outbox's other values."""
-        values = {}
+        values: Json = {}
         for name, text in self._rows(OUTBOX, "state", "*", "name"):
             try:
-                values[name] = json.loads(text)
+                values[name] = int(text) if name in ("seq", "sent", "keep_after") else json.loads(text)
                 if name.startswith("tally/"):
                     camera = name.removeprefix("tally/")
                     self._state.tallies[camera] = _tally(values[name], self._state.tally(camera))
@@ -129,8 +130,19 @@ class Migration:
             earlier = [(first, last or self._earlier) for first, last in self._state.cursors.get(output, [])]
             self._state.cursors[output] = [*earlier, (after, None)]
 
+    def _put_if_sound(self, row: CountRow | SpanRow) -> None:
+        """Format 1 had no checksums, so damage shows only as a value of the wrong type."""
+        types = [str if kind is str else int | float for kind in type(row).__annotations__.values()]
+        if all(map(isinstance, row, types)):
+            self._db.put(row)
+        else:
+            self._is_whole = False
+
     def _row(self, payload: Json, in_history: bool = True) -> EventRow:
+        """Raises _NONSENSE if damage has taken a field that every event has."""
         row = EventRow.of(payload, self._state.number + 1, self._epoch, in_history)
+        if None in (row.time, row.id, row.type, row.camera, row.label):
+            raise ValueError
         self._state.number += 1
         return row
 

@@ -111,3 +111,28 @@ def test_reading_leaves_the_empty_write_ahead_log_of_a_running_daemon(tmp_path):
         daemon.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         assert len(listed(Reader(folder))) == 14
         assert (folder / "history.sqlite3-wal").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "waiting"),
+    [
+        ("outbox", """UPDATE events SET payload = replace(payload, '"time"', '"tile"') WHERE seq = 9""", 15),
+        ("outbox", "UPDATE events SET payload = replace(payload, 'camera', 'camesa') WHERE seq = 9", 15),
+        ("outbox", "REPLACE INTO state VALUES ('seq', '[]')", 16),
+        (
+            "history",
+            "INSERT INTO counts SELECT start, camera, line, 'x', direction, 'y' FROM counts LIMIT 1",
+            16,
+        ),
+        ("history", "UPDATE events SET time = 1e18 WHERE number = 1", 16),
+        ("history", "UPDATE spans SET start = 'x' || start", 16),
+    ],
+)
+def test_a_value_that_damage_has_changed_costs_only_its_row(tmp_path, name, damage, waiting):
+    """Format 1 had no checksums, so SQLite hands over whatever a flipped bit has made of a row."""
+    folder = shutil.copytree(DATA / "state-with-history", tmp_path / "state")
+    with closing(sqlite3.connect(folder / f"{name}.sqlite3")) as db, db:
+        assert db.execute(damage).rowcount
+    board = Board(folder, LATER, outputs=["mqtt"])
+    assert (len(board.waiting()), board.log.is_paused("spare")) == (waiting, True)
+    assert "damaged" in board.problems.current()["history"]
