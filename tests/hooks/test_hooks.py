@@ -142,6 +142,15 @@ def test_a_hook_that_is_behind_gets_the_present_state_and_not_that_of_its_event(
     assert hook.heard("objects") == [{"person": 3}] * 3
 
 
+def test_a_camera_that_has_left_the_config_has_nothing_in_view(hook):
+    hook.start("def handle(event, state): note(event | {'people': state['objects'].get('person', 0)})", 1)
+    hook.wait([1])
+    hook.wiring.apply(hook.config.model_copy(update={"cameras": {}}))
+    hook.wiring.events([event("left", track=1)])
+    wait_for(lambda: hook.health["calls"] == 2, "the call")
+    assert hook.heard("people") == [1, 0]
+
+
 @pytest.mark.parametrize("restart", [False, True])
 def test_removing_the_hook_discards_what_waits_for_it(hook, restart):
     hook.start("def handle(event): note(event); time.sleep(600)", 3)

@@ -20,6 +20,9 @@ MAX_WAITING_EVENTS = 100_000
 SLOW_S = 10.0  # From an event's arrival until the hook has returned from it.
 FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 300.0  # For a hook that cannot be loaded.
 
+# The state of a camera that has left the config. Its last events still come, and must find the usual keys.
+_NOTHING_IN_VIEW: Json = {"objects": {}, "zones": {}, "lines": {}, "label": None}
+
 
 class HookOutput(Output):
     """Calls the hook with one event at a time, in order, from a thread of its own.
@@ -134,7 +137,7 @@ class HookOutput(Output):
         if self._behind_by <= 0:
             self._behind_since, self._behind_by = time.monotonic(), self._cursor.waiting
         try:
-            process.call(event, self._device.state(event["camera"]))
+            process.call(event, self._device.state(event["camera"]) or _NOTHING_IN_VIEW)
             self._retry.reset()
         except HookRaised as error:
             self._fail(str(error))
