@@ -64,6 +64,21 @@ class Database(sqlite3.Connection):
         address = f"{path.absolute().as_uri()}?{options}" if path else ""
         db = cls(address, timeout=1, uri=True, isolation_level=None, check_same_thread=False)
         db.text_factory = lambda data: data.decode(errors="replace")
+        # A check of a large file takes as long as it takes, and is no stall.
+        db.set_progress_handler(lambda: heartbeat(MAX_DISK_STALL_S), 10_000)
+        return db
+
+    @classmethod
+    def open_to_read(cls, path: Path) -> "Database":
+        """Connects to read, also on a full or read-only disk, where no daemon writes either."""
+        db = cls.open(path, "mode=ro")
+        try:
+            db.pragma("user_version")
+        except DISK_ERRORS as error:
+            db.close()
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:  # One does write.
+                raise
+            return cls.open_unlocked(path)
         return db
 
     @classmethod

@@ -85,18 +85,9 @@ class Reader:
         if not self._is_checked and has_broken_log(file):
             raise Corrupt
         self._is_checked = True
-        with closing(self._connect(file)) as db:
+        with closing(Database.open_to_read(file)) as db:
             db.check_format()
             return query(db)
-
-    def _connect(self, file: Path) -> Database:
-        db = Database.open(file, "mode=ro")
-        try:
-            db.pragma("user_version")
-        except DISK_ERRORS:  # On a full or read-only disk, where no daemon writes either.
-            db.close()
-            return Database.open_unlocked(file)
-        return db
 
     def _make_copy(self) -> Database:
         copy = Database.open(None)

@@ -8,6 +8,7 @@ import shutil
 import sqlite3
 import tarfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -17,9 +18,12 @@ from edged.cli.commands import restore
 from edged.cli.main import edged
 from edged.config.loader import load_config
 from edged.doctor import account
+from edged.events.reader import Reader
 from scripts.conveyor.scene import MODEL
+from tests.events.looking import NOON, fill, on_own_disk, remount
 from tests.support import process
 from tests.support.daemon import Daemon, conveyor_config
+from tests.support.history import Board, listed
 
 
 def run(*arguments):
@@ -95,7 +99,10 @@ def test_a_backup_that_is_cut_or_damaged_anywhere_is_refused(backup, tmp_path):
         bad.write_bytes(whole[:length])
         status, output = run("restore", "-c", tmp_path / "new/edged.yaml", bad)
         assert (status, "cut short" in output or length < 1024) == (1, True)
-    for place in chance.sample([place for place in range(end) if whole[place]], 100):
+    unused = 155  # In each header of a tar file, the blank after its checksum.
+    for place in chance.sample(
+        [place for place in range(end) if whole[place] and place % 512 != unused], 100
+    ):
         bad.write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
         assert run("restore", "-c", tmp_path / "new/edged.yaml", bad)[0] == 1
     assert not (tmp_path / "new").exists()
@@ -131,6 +138,26 @@ def test_a_locked_database_is_an_error_that_leaves_the_last_backup(backup, tmp_p
         database.executescript("PRAGMA locking_mode = EXCLUSIVE; INSERT INTO t VALUES (8);")
         done = process.edged("backup", "-c", tmp_path / "old/edged.yaml", backup)
     assert (done.returncode, "database is locked" in done.stderr, backup.read_bytes()) == (1, True, before)
+
+
+def from_a_failing_card(folder, end, fault, elsewhere):
+    board, config = Board(folder, NOON), Path(elsewhere) / "edged.yaml"
+    sent = board.cross(3)
+    getattr(board, end)()
+    (folder / "events.sqlite3-shm").unlink(missing_ok=True)
+    fill(folder) if fault == "full" else remount(folder, "ro")
+    config.write_text(f"state_dir: {folder}\nmodels: {{m: {{path: m.tflite}}}}")
+    backup = config.with_name("b.tar")
+    assert (done := run("backup", "-c", config, backup))[0] == 0, done
+    with tarfile.open(backup) as tar:
+        config.with_name("events.sqlite3").write_bytes(tar.extractfile("state/events.sqlite3").read())
+    assert listed(Reader(config.parent)) == sent
+
+
+@pytest.mark.parametrize(("end", "fault"), [("stop", "read-only"), ("kill", "full")])
+def test_a_card_that_takes_no_more_writes_can_be_backed_up(tmp_path, end, fault):
+    (card := tmp_path / "card").mkdir()
+    on_own_disk(from_a_failing_card, card, "2m", end, fault, tmp_path)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")

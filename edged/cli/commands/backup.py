@@ -20,9 +20,10 @@ from edged.config.hook import HookFunction
 from edged.config.loader import ConfigFile, load_config
 from edged.config.model import ModelConfig
 from edged.core.errors import EdgedError
-from edged.core.files import PARTIAL_SUFFIX
+from edged.core.files import PARTIAL_SUFFIX, sync_folder
 from edged.daemon.control import ask
 from edged.doctor.account import SERVICE_STATE, is_for_service
+from edged.events.database import Database
 from edged.model.model import model_files
 
 _LEFT_OUT = (PARTIAL_SUFFIX, ".sqlite3-wal", ".sqlite3-shm", ".sqlite3-journal", "lost+found")
@@ -40,6 +41,7 @@ def command(config_path: Path, file: Path) -> None:
         # Beside the target, since /tmp may be a small RAM disk.
         with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, dir=file.parent) as scratch:
             _write(config, Path(scratch), file).replace(file)
+        sync_folder(file.parent)  # The stick may be pulled out next.
     except OSError as error:
         fix = "use sudo" if isinstance(error, PermissionError) else "check the folder and its free space"
         raise EdgedError(f"cannot back up to {file}: {error}", fix=fix) from None
@@ -118,8 +120,10 @@ def _snapshot(database: Path, scratch: Path) -> Path:
     """A copy of a database at one moment, with what its write-ahead log holds."""
     (copy := scratch / "database").unlink(missing_ok=True)
     try:
-        uri = f"{database.absolute().as_uri()}?mode=ro"
-        with closing(sqlite3.connect(uri, uri=True)) as source, closing(sqlite3.connect(copy)) as destination:
+        with (
+            closing(Database.open_to_read(database)) as source,
+            closing(sqlite3.connect(copy)) as destination,
+        ):
             # A read takes the lock first and gives up in time, where `backup` would wait for ever.
             source.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
             source.backup(destination)
