@@ -31,6 +31,7 @@ from edged.events.watched import WatchedTime, dated
 
 MAX_MEMORY_EVENTS = 15_000  # While the disk fails.
 RECENT_EVENTS = 100  # They stay in memory, so that an output that keeps up never reads the disk.
+READ_BATCH = 1000  # Events, when a line is counted again.
 CHECKPOINT_S, IDLE_CHECKPOINT_S = 300.0, 1800.0  # While events come, and while only time is watched.
 DAMAGE_SHOWN_S = 86400.0
 
@@ -187,15 +188,8 @@ class EventLog:
         self.clock.read()
         for camera, config in self._config.cameras.items():
             for name, line in config.lines.items():
-                counts, crossings = (
-                    self._state.tally(camera).lines.get(name),
-                    partial(self._crossings, camera, name),
-                )
                 with suppress(LogUnavailable):
-                    if counts and follow_day(
-                        counts, line.reset_at, self.clock, crossings, self._state.number
-                    ):
-                        self._note_change()
+                    self._follow_reset_at(camera, name, line.reset_at)
         self._commit()
         self._tidy()
 
@@ -232,6 +226,12 @@ class EventLog:
         self._note_change()
         if history := self._config.history:
             self.remember("history", {"keep_days": history.keep_days, "keep_mb": history.keep_mb})
+
+    def _follow_reset_at(self, camera: str, line: str, reset_at: int | None) -> None:
+        lines, crossings = self._state.tally(camera).lines, partial(self._crossings, camera, line)
+        if counts := follow_day(lines[line], reset_at, self.clock, crossings, self._state.number):
+            lines[line] = counts
+            self._note_change()
 
     def _commit(self, everything: bool = False) -> None:
         """Writes what the file lacks, and then shows it to the outputs, whether or not that worked."""
@@ -326,7 +326,7 @@ class EventLog:
         now = _Checkpoint(state.number, (self._changes, epochs[-1].number, epochs[-1].trusted), uptime)
         interval_s = CHECKPOINT_S if now.number > last.number else IDLE_CHECKPOINT_S
         is_checkpoint = everything or moves or now.marks != last.marks or uptime - last.uptime >= interval_s
-        rows, cursors = self._in_memory(self._saved, state.number, MAX_MEMORY_EVENTS), self._owed()
+        rows, cursors = self._in_memory(self._saved, state.number, len(self._memory)), self._owed()
         if not (rows or is_checkpoint or cursors != self._saved_cursors):
             return
         spans = self._watched.unwritten() if is_checkpoint else []
@@ -386,14 +386,18 @@ class EventLog:
             return self.reader.read(select) or recent
         return None
 
-    def _crossings(self, camera: str, line: str, after: int) -> list[EventRow]:
-        """A line's events past a number."""
-        where = "number > ? AND number <= ? AND camera = ? AND line = ? ORDER BY number"
-        saved = self.reader.read(
-            lambda db: list(db.select(EventRow, where, after, self._saved, camera, line))
-        )
-        unsaved = self._in_memory(max(after, self._saved), self._state.number, MAX_MEMORY_EVENTS)
-        return saved + [row for row in unsaved if (row.camera, row.line) == (camera, line)]
+    def _crossings(self, camera: str, line: str, after: int) -> Iterator[EventRow]:
+        """Yields a line's events past a number. It reads in batches, since they may be the whole history."""
+
+        def select(db: Database) -> list[EventRow]:
+            where = "number > ? AND number <= ? AND camera = ? AND line = ? ORDER BY number"
+            return list(islice(db.select(EventRow, where, after, self._saved, camera, line), READ_BATCH))
+
+        while rows := self.reader.read(select):
+            yield from rows
+            after = rows[-1].number
+        unsaved = self._in_memory(max(after, self._saved), self._state.number, len(self._memory))
+        yield from (row for row in unsaved if (row.camera, row.line) == (camera, line))
 
     def _new_reader(self) -> Reader:
         return Reader(

@@ -10,6 +10,7 @@ from edged.config.camera import CameraConfig, LineConfig
 from edged.core.events import Event
 from edged.core.payloads import Json
 from edged.core.prediction import Task
+from edged.events.rows import EventRow
 
 # Past each of these, the name that has gone unused for longest is forgotten.
 MAX_LABELS = 256  # For the camera, and for each zone and line.
@@ -33,10 +34,10 @@ class LineCounts:
     day: int = 0
     is_day_sure: bool = False
 
-    def add(self, crossing: Event) -> None:
+    def add(self, crossing: Event | EventRow) -> None:
         """Counts a crossing."""
         direction = crossing.direction or ""
-        for counts in (self.directions, _touch(self.by_label, crossing.label, {}, MAX_LABELS)):
+        for counts in (self.directions, _touch(self.by_label, crossing.label or "", {}, MAX_LABELS)):
             counts[direction] = counts.get(direction, 0) + 1
         if crossing.way and self.ways is not None:
             self.ways[crossing.way] = self.ways.get(crossing.way, 0) + 1

@@ -1,7 +1,10 @@
 """A wall clock that is wrong, or steps, deletes, resets and moves nothing for good."""
 
+import tracemalloc
+
 import pytest
 
+from edged.events import log
 from edged.events.reader import Reader
 from tests.events.looking import DAY, NOON, busy_hours, total
 from tests.support.history import STEP, Board, event, listed
@@ -165,6 +168,20 @@ def test_a_leap_of_the_clock_neither_wipes_the_counts_nor_skips_the_next_reset(
     assert inside(board) == 12
     board.wait(15 * 3600, step_s=600)
     assert inside(board) == 0
+
+
+def test_a_reset_holds_few_of_the_past_crossings_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(log, "READ_BATCH", 50)
+    board = Board(tmp_path, NOON, lines={"step": STEP | {"reset_at": "13:00"}})
+    board.log.maintain(), board.cross(1500), board.wait(30)
+    board.clocks.run(3600), board.cross(120)
+    assert total(board.reader) == 1620
+    tracemalloc.start()
+    board.log.maintain()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert board.state["lines"]["step"]["left"] == 120
+    assert peak < 400_000  # A row takes about 1,000 bytes.
 
 
 def test_a_new_time_zone_applies_to_the_reset_at_once(tmp_path, time_zone):

@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from edged.core.errors import EdgedError
-from edged.events import log
+from edged.events import database, log
 from edged.events.reader import Reader
 from tests.events.looking import NOON, busy_hours, failing_writes, fill, on_own_disk, remount, total
 from tests.support import needs
@@ -149,6 +149,16 @@ def test_memory_is_bounded_without_a_disk(folder, monkeypatch):
     assert (board.deliver(), board.log.cursor("mqtt").dropped, crossed(board)) == (sent[880:], 880, 1000)
 
 
+def test_when_the_disk_comes_back_to_a_full_memory_the_newest_events_are_written_too(folder, monkeypatch):
+    monkeypatch.setattr(log, "MAX_MEMORY_EVENTS", 120)
+    board = Board(folder, NOON)
+    with failing_writes():
+        sent = board.cross(120)
+    board.log._retry.reset()
+    sent += board.cross(30)
+    assert (listed(board.reader), total(board.reader)) == (sent, 150)
+
+
 def test_a_log_that_comes_into_reach_late_goes_before_what_happened_since(tmp_path, folder):
     board = Board(folder, NOON, **MQTT)
     earlier = board.add([event(NOON, "appeared", track=10**6), event(NOON, track=10**6)])
@@ -269,6 +279,27 @@ def test_a_second_edged_never_takes_the_first_ones_events(folder):
     first.cross(), first.stop(), second.log.flush()
     assert "another edged is using" in second.problems.current()["outbox"]
     assert second.waiting() == []
+
+
+def test_another_program_cannot_take_the_wal_away_after_a_reconnection_during_a_query(folder):
+    """Closing any descriptor of a file drops all the process's locks on it, and SQLite would not know."""
+    board = Board(folder, NOON)
+    sent = board.cross()
+    board.reader.read(lambda _: (board.reader.on_damage(), board.log.maintain()))
+    visit = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); "
+    visit += "db.execute('PRAGMA user_version'); db.close()"
+    subprocess.run([sys.executable, "-c", visit, folder / "events.sqlite3"], check=True)
+    sent += board.cross()
+    board.kill()
+    assert listed(Reader(folder)) == sent
+
+
+def test_the_check_shows_progress_however_large_the_log_is(folder, monkeypatch):
+    board, beats = Board(folder, NOON), []
+    board.cross(1000)
+    monkeypatch.setattr(database, "heartbeat", beats.append)
+    board.log.check()
+    assert len(beats) > 1
 
 
 def test_a_change_of_the_stored_format_raises_its_version(folder):
