@@ -99,10 +99,9 @@ def test_a_backup_that_is_cut_or_damaged_anywhere_is_refused(backup, tmp_path):
         bad.write_bytes(whole[:length])
         status, output = run("restore", "-c", tmp_path / "new/edged.yaml", bad)
         assert (status, "cut short" in output or length < 1024) == (1, True)
-    unused = 155  # In each header of a tar file, the blank after its checksum.
-    for place in chance.sample(
-        [place for place in range(end) if whole[place] and place % 512 != unused], 100
-    ):
+    # In tar, the blank after a header's checksum and the newline after a long name mean nothing.
+    places = [place for place in range(end) if whole[place] not in b"\0\n" and place % 512 != 155]
+    for place in chance.sample(places, 100):
         bad.write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
         assert run("restore", "-c", tmp_path / "new/edged.yaml", bad)[0] == 1
     assert not (tmp_path / "new").exists()
