@@ -120,7 +120,8 @@ class Migration:
                 continue
             if known := next(self._db.select(EventRow, "id = ?", row.id), None):
                 self._db.execute("DELETE FROM events WHERE number = ?", (known.number,))
-                self._db.put(known._replace(number=row.number))
+                sound = row if known.is_damaged else known
+                self._db.put(sound._replace(number=row.number, in_history=known.in_history))
             else:
                 self._db.add_events([row])
             delivered = row.number if seq <= sent else delivered
