@@ -243,7 +243,7 @@ def test_after_a_kill_the_hook_gets_every_event_that_it_had_not_finished(hook, t
 def test_a_state_folder_that_comes_back_late_is_recovered_as_at_a_start(hook, tmp_path, broker, clip):
     hook.write("def handle(event): note(event)")
     config, heard = conveyor_config(broker, clip.path, tracking={"gone_s": 600}), broker.subscribe()
-    config["state_dir"] = str(link := tmp_path / "link")
+    config |= {"state_dir": str(link := tmp_path / "link"), "on_event": "hooks.py:handle"}
     (disk := tmp_path / "disk").mkdir()
     link.symlink_to(disk)
     with Daemon(tmp_path, config) as daemon:
@@ -255,7 +255,7 @@ def test_a_state_folder_that_comes_back_late_is_recovered_as_at_a_start(hook, tm
 
     point_link_at(daemon.path)  # Which is no folder.
     config["cameras"]["belt"]["ignore"] = [[0, 0], [1, 0], [1, 1], [0, 1]]
-    with Daemon(tmp_path, config | {"on_event": "hooks.py:handle"}) as daemon:
+    with Daemon(tmp_path, config) as daemon:
         assert "cannot write" in daemon.problem("outbox")
         point_link_at(disk)
         left = heard.wait("belt/event", lambda event: event.get("reason") == "interrupted")

@@ -48,8 +48,8 @@ def report(index=0, prediction=None):
 
 
 class Device(Wiring):
-    def __init__(self, folder, port, on_predict=None, **settings):
-        self._folder, self._port = folder, port
+    def __init__(self, folder, port, on_predict=None, task="detect", **settings):
+        self._folder, self._port, self.task = folder, port, task
 
         def mqtt(device):
             if on_predict:

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from edged.core.view import ViewStatus
-from edged.outputs.mqtt.commands import Command, parse_command
+from edged.daemon.commands import REMOTE
+from edged.outputs.mqtt.commands import parse_command
 from tests.mqtt.device import LINE, ZONE, crossing, event
 from tests.mqtt.peers import retained
 from tests.support import needs
@@ -69,7 +70,7 @@ def test_home_assistant_accepts_the_payload_and_reads_real_messages_rightly(brok
         "Disk free": "9000",
         "Events waiting": "2",
     }
-    assert parse_command(parts["door detection"]["payload_on"].encode()) == Command(None, "resume", "door")
+    assert parse_command(parts["door detection"]["payload_on"].encode(), REMOTE) == (None, "resume", "door")
 
 
 def test_a_cameras_entities_are_unavailable_when_it_or_the_device_is_away(broker, start):

@@ -17,6 +17,8 @@ from edged.outputs.output import Device
 class Wiring:
     """`kinds` make the outputs from the device. Nothing is supervised unless the test does it."""
 
+    task = "detect"  # Of every model.
+
     def __init__(self, config, *kinds):
         self.problems, self.commands, self._closed = Problems(), [], False
         self.log = EventLog(config, self.problems, SystemClocks())
@@ -26,7 +28,7 @@ class Wiring:
         self.apply(config)
 
     def apply(self, config):
-        model = SimpleNamespace(task="detect")
+        model = SimpleNamespace(task=self.task)
         self.device.config, self.device.models = config, dict.fromkeys(config.models, model)
         self.dispatcher.writer.then(partial(self.log.configure, config))
         view = SimpleNamespace(status=ViewStatus())
