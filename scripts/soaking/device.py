@@ -20,7 +20,7 @@ from scripts.soaking.clock import Clock
 from scripts.soaking.disk import read_only_shim
 from scripts.soaking.flatness import Sample
 from scripts.soaking.history import History
-from scripts.soaking.log_files import LogFiles
+from scripts.soaking.log_files import DATABASE, LogFiles
 from scripts.soaking.saved import KEEP_MB
 from tests.support.needs import ROOT
 from tests.support.process import Process, edged, free_port
@@ -30,6 +30,7 @@ from tests.support.waiting import wait_for
 CLASSIFIER = ROOT / "tests/data/converted/plain.tflite"  # Untrained, but sure when given 0..255.
 HOOK = Path(__file__).with_name("hook.py")
 LINE = "gate"
+LOG_READERS = 5  # The threads that may read the log at once.
 SLOW_SYNC_MS = 2000
 ZONE = {"middle": {"points": [[0.3, 0.1], [0.7, 0.1], [0.7, 0.9], [0.3, 0.9]]}}
 
@@ -133,7 +134,8 @@ class Device(Process):
             processes = usage.family(self.process.pid)
             return Sample(
                 memory_mib=sum(usage.anonymous_mib(process.pid) for process in processes),
-                descriptors=sum(process.num_fds() for process in processes),
+                descriptors=sum(process.num_fds() for process in processes)
+                - self._passing_files(processes[0]),
                 threads=sum(process.num_threads() for process in processes),
                 log_bytes=self.log_path.stat().st_size,
             )
@@ -144,6 +146,12 @@ class Device(Process):
         listing = edged("events", "--json", "-c", self.path)
         assert listing.returncode == 0, f"edged events failed: {listing.stderr}"
         return History([json.loads(line) for line in listing.stdout.splitlines()], self.files.counts(LINE))
+
+    def _passing_files(self, daemon: psutil.Process) -> int:
+        """Those that come and go: one clip under way, and what SQLite keeps for its next readers."""
+        paths = [Path(file.path) for file in daemon.open_files()]
+        spare = max(0, paths.count(self.state_dir / DATABASE) - 1)
+        return any(path.suffix == ".mp4" for path in paths) + min(spare, LOG_READERS)
 
     def _catches_sighup(self) -> bool:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()

@@ -1,12 +1,13 @@
 """Which faults come, and for how long: the same for the same seed."""
 
+import math
 import random
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from scripts.soaking.faults import BY_PART, DEATHS, ONLY_IN_LAST_LIFE, OVER_AT_ONCE, damage_state
+from scripts.soaking.faults import BY_PART, DEATHS, ONLY_IN_LAST_LIFE, OVER_AT_ONCE, damage_state, kill_worker
 
 MORTAL_SHARE = 0.35  # edged is killed only in this first part, so that the rest is one long life.
 PAIRS_A_ROUND = 4
@@ -30,7 +31,9 @@ def plan(seed: int, count: int, longest_s: float, only: str = "") -> list[Episod
     deaths = chain.from_iterable(_rounds(chance, lambda _: list(DEATHS), only))
     episodes = []
     for index in range(count):
-        if index >= count * MORTAL_SHARE:
+        if index == math.ceil(count * MORTAL_SHARE):
+            faults = (kill_worker,)  # The first workers share memory, which their successors do not.
+        elif index > count * MORTAL_SHARE:
             faults = next(others)
         elif index % 3 == 1:
             faults = next(deaths)
