@@ -7,9 +7,11 @@ from collections import Counter
 import psutil
 import pytest
 
+from edged.events.reader import Reader
 from scripts.conveyor.scene import LABELS, SPEED, Conveyor, Part
 from tests.support.commands import run_json
 from tests.support.daemon import Daemon, conveyor_config, problems
+from tests.support.history import listed
 from tests.support.slow_disk import slow_disk
 from tests.support.waiting import wait_for
 
@@ -49,9 +51,9 @@ class ParkedParts(Conveyor):
 def test_with_60_parked_objects_and_three_events_a_second_it_writes_under_a_gigabyte_a_day(
     tmp_path, broker, belt
 ):
-    """The time measured holds a checkpoint of the state and pruning, each more often than it comes by itself.
+    """A checkpoint, and the pruning that it allows, come every five minutes. A short run adds their cost.
 
-    With EDGED_WEAR_S=600 it is long enough for them to come by themselves too.
+    With EDGED_WEAR_S=600 it is long enough for them to come by themselves.
     """
     length_s = float(os.environ.get("EDGED_WEAR_S", "30"))
     lines = {f"line{n}": {"points": [[x, 0], [x, 1]]} for n, x in enumerate((0.4, 0.6))}
@@ -60,6 +62,8 @@ def test_with_60_parked_objects_and_three_events_a_second_it_writes_under_a_giga
     zones = {"all": {"points": [[0, 0], [1, 0], [1, 1], [0, 1]]}}
     parked = {"source": str(ParkedParts().write(tmp_path / "parked.mp4")), "loop": True, "zones": zones}
     config["cameras"] |= {f"park{n}": parked | {"fps": 1, "tracking": {"gone_s": 600}} for n in range(12)}
+    for camera in config["cameras"].values():  # A view's first saving would swamp a short run.
+        camera["check_view"] = length_s >= 300
 
     def reading():
         written = psutil.Process(daemon.process.pid).io_counters().write_bytes
@@ -72,13 +76,15 @@ def test_with_60_parked_objects_and_three_events_a_second_it_writes_under_a_giga
     with Daemon(tmp_path, config) as daemon:
         wait_for(lambda: in_zones() == 60, lambda: f"60 objects in zones, not {in_zones()}")
         first, before = heard.wait("belt/event"), reading()
-        time.sleep(length_s / 2)
-        run_json("events", "-c", daemon.path, "--limit", "1")  # It has the daemon write a checkpoint.
-        time.sleep(length_s / 2)
+        time.sleep(length_s)
         written, events, seconds = (end - start for start, end in zip(before, reading(), strict=True))
+        # The command has the daemon write a checkpoint.
+        run_json("events", "-c", daemon.path, "--limit", "1")
+        wait_for(lambda: first not in listed(Reader(daemon.state_dir)), "pruning")
+        periodic = reading()[0] - before[0] - written if length_s < 300 else 0
         assert in_zones() == 60
-    assert first not in run_json("events", "-c", daemon.path), "nothing was pruned"
     assert written, "a tmpfs counts no writes, so TMPDIR must be on a disk"
-    a_day = written / min(seconds, events / 3) * 86400  # Fewer than three events a second would flatter it.
+    seconds_counted = min(seconds, events / 3)  # Fewer than three events a second would flatter it.
+    a_day = (written / seconds_counted + periodic / 300) * 86400
     print(f"{events / seconds:.1f} events a second write {a_day / 1e9:.2f} GB a day")
     assert a_day < 1e9
