@@ -20,6 +20,7 @@ CONFIRM_OFF_S = 86400.0  # The time before this boot ages nothing until this has
 MAX_EPOCHS = 1000
 EARLIEST_TRUE_TIME = 1_700_000_000  # A time before this, in 2023, was read from a clock that was never set.
 
+_LIBC = ctypes.CDLL(None)
 _TIME_ERROR = 5  # What adjtimex(2) returns while the clock is not synchronized.
 
 
@@ -44,7 +45,7 @@ class SystemClocks:
 
     def is_synced(self, root: Path = Path("/")) -> bool | None:
         """Whether the wall clock is synchronized, or None if the machine does not say."""
-        state: int = ctypes.CDLL(None).adjtimex(ctypes.create_string_buffer(512))  # All zeros only reads.
+        state: int = _LIBC.adjtimex(ctypes.create_string_buffer(512))  # All zeros only reads.
         if state >= 0:
             return state != _TIME_ERROR
         timesync = root / "run/systemd/timesync"

@@ -410,12 +410,19 @@ class EventLog:
 
     def _note_damage(self, words: str) -> None:
         message = f"the event log was damaged: {words}; if this happens again, replace the disk"
-        self.remember("damage", {"time": self.clock.now, "message": message})
+        found = {"time": self.clock.now, "boot": self.clock.epoch.boot, "uptime": self.clock.epoch.last_s}
+        self.remember("damage", found | {"message": message})
 
     def _history_problem(self) -> str | None:
-        damage = self.recall("damage")
-        if damage and abs(self.clock.now - damage["time"]) < DAMAGE_SHOWN_S:
-            return str(damage["message"])
+        if damage := self.recall("damage"):
+            epoch = self.clock.epoch
+            age_s = (
+                epoch.last_s - damage["uptime"]
+                if damage["boot"] == epoch.boot
+                else self.clock.now - damage["time"]
+            )
+            if abs(age_s) < DAMAGE_SHOWN_S:
+                return str(damage["message"])
         return self._retention.problem
 
     def _note_change(self) -> None:

@@ -66,6 +66,9 @@ def test_a_flipped_bit_in_an_id_costs_that_event_alone_and_is_told_for_a_day(tmp
     assert (listed(board.reader), total(board.reader)) == (found, 300)
     assert (board.waiting(), board.log.cursor("mqtt").dropped) == (sent[100:150] + sent[151:], 1)
     assert not list(tmp_path.glob("*corrupt*"))
+    board.step_clock(30 * DAY)
+    assert "history" in board.problems.current()
+    board.step_clock(-30 * DAY)
     board.stop()
     board = mended(tmp_path)
     assert "1 of its rows could not be read" in board.problems.current()["history"]

@@ -130,7 +130,7 @@ class MediaWriter:
             room = f"under {RESERVE_BYTES / 1e6:g} MB are free in {self._folder.path.parent}"
             words = f"{room}, so no pictures or clips are kept; free some space"
         elif days is not None and days < config.keep_days:
-            early = f"pictures and clips are deleted after {days:.2g} days for lack of room, before keep_days"
+            early = f"pictures and clips are deleted after {days:.3g} days for lack of room, before keep_days"
             if not config.keep_mb:
                 words = f"{early}; free some space, lower history.keep_days, or choose a history.keep_mb"
             elif free < 2 * RESERVE_BYTES:
