@@ -7,11 +7,12 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 import av
+import cv2
 
 from edged.core.errors import SourceError
 from edged.core.files import PARTIAL_SUFFIX, write_atomically
-from edged.core.frame import Frame
-from edged.core.geometry import Box
+from edged.core.frame import Frame, Picture, Pixels, cells_in
+from edged.core.geometry import Box, widened
 from edged.imaging.draw import encode_jpeg
 from edged.imaging.fit import fit, to_rgb
 from edged.outputs.media.mp4 import Mp4Writer, coded_size, picture_at
@@ -24,8 +25,12 @@ LATE_S = 1.0  # How long a clip waits for its last packets.
 QUALITY = 85
 HOLD_S = 2.0  # A best frame that has stood this long goes to the disk, since it is large to hold.
 MAX_DETAIL_GAP_S = 1.0
+LEAST_LIKENESS = 0.7  # The correlation at which the two streams show the same in a box.
+SEARCH_MARGIN = 0.25  # Of the box. The streams are a frame or two apart at best.
 
-_jpegs: WeakKeyDictionary[Frame, bytes] = WeakKeyDictionary()  # A frame of many objects is encoded once.
+# A frame of many objects is encoded once, and its moment in `detail` is decoded once.
+_jpegs: WeakKeyDictionary[Frame, bytes] = WeakKeyDictionary()
+_details: WeakKeyDictionary[Frame, tuple[Pixels, bytes] | None] = WeakKeyDictionary()
 
 
 class Job:
@@ -54,6 +59,7 @@ class Still(Job):
         self.ended = False
         self._detail = detail
         self._first: Frame | None = frame
+        self._first_box = box
         self._pending: deque[Frame] = deque(maxlen=1)  # A slot that the two threads can share without a lock.
 
     @property
@@ -71,10 +77,10 @@ class Still(Job):
         """Saves the first frame and the best beside it, which takes its place once the track has ended."""
         ended = self.ended or now == math.inf
         if self._first and not (ended and self._pending):
-            _save(file, self._jpeg(self._first))
+            _save(file, self._jpeg(self._first, self._first_box))
         self._first = None
         if self._pending and (ended or now - self._pending[0].arrived >= HOLD_S):
-            _save(_draft(file), self._jpeg(self._pending.popleft()))
+            _save(_draft(file), self._jpeg(self._pending.popleft(), self.box))
         if ended and _draft(file).exists():
             _draft(file).replace(file)
         return ended
@@ -84,12 +90,14 @@ class Still(Job):
         self.ended, self._first = True, None
         self._pending.clear()
 
-    def _jpeg(self, frame: Frame) -> bytes:
+    def _jpeg(self, frame: Frame, box: Box) -> bytes:
+        """From `detail` only if that shows the same in the box, since one stream may lag by seconds."""
+        if self._detail and frame not in _details:
+            _details[frame] = _detail_of(frame, self._detail)
+        if (detail := _details.get(frame)) and _shows_same(_gray(frame.picture, frame), detail[0], box):
+            return detail[1]
         if frame not in _jpegs:
-            packets = self._detail.since(frame.arrived) if self._detail else []
-            is_covered = any(abs(packet.arrived - frame.arrived) < MAX_DETAIL_GAP_S for packet in packets)
-            larger = picture_at(packets, frame.arrived) if is_covered else None
-            _jpegs[frame] = encode_jpeg(to_rgb(larger or frame.picture), QUALITY)
+            _jpegs[frame] = encode_jpeg(to_rgb(frame.picture), QUALITY)
         return _jpegs[frame]
 
 
@@ -100,10 +108,10 @@ class Crop(Still):
         super().__init__(path, frame, box, 0.0, None)
         self.ended = True
 
-    def _jpeg(self, frame: Frame) -> bytes:
-        (x0, y0, x1, y1), (width, height) = self.box, frame.picture.size
+    def _jpeg(self, frame: Frame, box: Box) -> bytes:
+        (x0, y0, x1, y1), (width, height) = box, frame.picture.size
         size = max(1, round((x1 - x0) * width)), max(1, round((y1 - y0) * height))
-        return encode_jpeg(fit(frame.picture, self.box, size, "stretch")[0], QUALITY)
+        return encode_jpeg(fit(frame.picture, box, size, "stretch")[0], QUALITY)
 
 
 class Clip(Job):
@@ -168,6 +176,26 @@ class Clip(Job):
                 self._best_part_s = visit_s
                 writer.path.replace(file)
             _draft(file).unlink(missing_ok=True)
+
+
+def _detail_of(frame: Frame, ring: PacketRing) -> tuple[Pixels, bytes] | None:
+    """The ring's picture that arrived with the frame: in gray at the frame's size, and as a JPEG."""
+    packets = ring.since(frame.arrived)
+    is_covered = any(abs(packet.arrived - frame.arrived) < MAX_DETAIL_GAP_S for packet in packets)
+    larger = picture_at(packets, frame.arrived) if is_covered else None
+    return (_gray(larger, frame), encode_jpeg(to_rgb(larger), QUALITY)) if larger else None
+
+
+def _gray(picture: Picture, like: Frame) -> Pixels:
+    return to_rgb(picture, size=like.picture.size)[..., 1].copy()
+
+
+def _shows_same(source: Pixels, detail: Pixels, box: Box) -> bool:
+    """Whether what `source` has in the box is found near the same place in `detail`."""
+    wanted, around = cells_in(source, box), cells_in(detail, widened(box, SEARCH_MARGIN))
+    if not wanted.size:
+        return False
+    return bool(cv2.matchTemplate(around, wanted, cv2.TM_CCOEFF_NORMED).max() >= LEAST_LIKENESS)
 
 
 def _draft(file: Path) -> Path:
