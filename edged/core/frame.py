@@ -46,8 +46,8 @@ class DecodeMode(Enum):
     """How much of its stream a source decodes."""
 
     FULL = "full"
-    CHEAP = "cheap"  # Every frame, without the deblocking filter.
-    KEYFRAMES = "keyframes"
+    CHEAP = "cheap"  # Every frame, with the deblocking filter only on keyframes.
+    KEYFRAMES = "keyframes"  # With probes for motion between them.
 
 
 @dataclass(frozen=True, eq=False)

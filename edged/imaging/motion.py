@@ -15,9 +15,12 @@ from edged.imaging.restless import RestlessAreas
 
 # Each cell of a thumbnail is the mean of many pixels, which averages sensor and codec noise away.
 THUMBNAIL_SIDE = 256
+SMALL_CELL = 2  # Pixels a side, as a substream has.
 LEAST_DIFFERENCE = 12  # Of 255.
 NOISE_FACTOR = 6  # A cell has changed when it differs by this many times the median difference.
+MAX_NOISE = 30  # Of 255. A larger difference is a change, however noisy the stream.
 LEAST_CELLS = 4
+FAINT_SHARES = (0.0, 0.004, 0.01)  # Of a substream, by its median difference. Less must exceed MAX_NOISE.
 MAX_GAIN = 1.2  # More light than this, or less, is a change in itself.
 MAX_CHANGES = 32
 _SAMPLE = np.s_[::8, ::8]
@@ -46,6 +49,7 @@ class Motion:
     """Compares thumbnails with what each part of the picture showed when it was last inferred."""
 
     def __init__(self, ignore: Sequence[Polygon]) -> None:
+        self.has_small_cells = False  # They are of too few pixels to average the noise away.
         self._ignore = ignore
         self._reference: Pixels = np.empty((0, 0), np.uint8)
         self._watched: Pixels = np.empty((0, 0), np.uint8)
@@ -68,9 +72,11 @@ class Motion:
         difference = cv2.absdiff(current, expected)
         noise = _median(difference[_SAMPLE])
         # A high median is no noise: most of the picture has changed.
-        least = min(max(LEAST_DIFFERENCE, NOISE_FACTOR * noise), 2.5 * LEAST_DIFFERENCE)
+        least = min(max(LEAST_DIFFERENCE, NOISE_FACTOR * noise), MAX_NOISE)
         changed = np.asarray(cv2.threshold(difference, least, 255, cv2.THRESH_BINARY)[1], np.uint8)
         changed &= self._watched
+        if self.has_small_cells:
+            _drop_codec_noise(changed, current, expected, FAINT_SHARES[min(int(noise), 2)])
         if cv2.countNonZero(changed) < LEAST_CELLS:
             return []
         usual = None if position_s is None else self._restless.usual(current, expected, changed, occupied)
@@ -81,6 +87,10 @@ class Motion:
     def is_restless(self, box: Box) -> bool:
         """Whether most of a box lies in a restless area."""
         return self._restless.covers(box)
+
+    def calm_cells(self) -> Pixels | None:
+        """A mask of the cells that are neither ignored nor restless. None before the first picture."""
+        return self._watched & ~self._restless.cells() if self._watched.size else None
 
     def accept(self, current: Pixels, regions: Sequence[Box], but_for: Sequence[Box]) -> None:
         """Takes the inferred regions, but for the boxes given, as the new reference."""
@@ -99,6 +109,18 @@ class Motion:
         """How much brighter the whole picture has become, as when a cloud passes or exposure hunts."""
         ratios = (current[_SAMPLE] + 1.0) / (self._reference[_SAMPLE] + 1.0)
         return min(max(_median(ratios), 1 / MAX_GAIN), MAX_GAIN)
+
+
+def _drop_codec_noise(changed: Pixels, current: Pixels, expected: Pixels, faint_share: float) -> None:
+    """Noise at edges cancels out among neighbours. Cheap decoding also leaves small, faint patches."""
+    strong = cv2.absdiff(current, expected) > MAX_NOISE
+    nearby = cv2.absdiff(cv2.blur(current, (3, 3)), cv2.blur(expected, (3, 3)))
+    changed &= ((nearby > LEAST_DIFFERENCE) | strong) * np.uint8(255)
+    if (
+        cv2.countNonZero(changed) < faint_share * changed.size
+        and np.count_nonzero(changed[strong]) < LEAST_CELLS
+    ):
+        changed[:] = 0
 
 
 def _median(values: NDArray[Any]) -> float:

@@ -64,6 +64,10 @@ class RestlessAreas:
             cells_in(usual, box)[:] = 0
         return np.asarray(cv2.resize(usual, self._size, interpolation=cv2.INTER_NEAREST), np.uint8)
 
+    def cells(self) -> Pixels:
+        """A mask of the restless cells."""
+        return np.asarray(cv2.resize(self._restless, self._size, interpolation=cv2.INTER_NEAREST), np.uint8)
+
     def covers(self, box: Box) -> bool:
         """Whether most of a box is restless."""
         blocks = cells_in(self._restless, box)

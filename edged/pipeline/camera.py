@@ -310,6 +310,7 @@ class Camera:
     def _choose_decode_mode(self) -> None:
         needs_frames = self._triggers or self._classifiers.busy
         self.feed.reader.decode_mode = DecodeMode.FULL if needs_frames else self._gate.decode_mode
+        self.feed.reader.watched = self._gate.calm_cells() if self.config.eco else None
 
     def _connect(self) -> None:
         self.feed.stop()

@@ -13,7 +13,7 @@ from edged.core.events import Track
 from edged.core.frame import DecodeMode, Frame, Pixels
 from edged.core.geometry import WHOLE, Box, area, corners, widened
 from edged.core.prediction import Task
-from edged.imaging.motion import Change, Motion, thumbnail
+from edged.imaging.motion import SMALL_CELL, Change, Motion, thumbnail
 from edged.pipeline.crops import CropPlanner, uncovered_changes
 from edged.pipeline.track_doubt import MARGIN, TrackDoubt
 from edged.pipeline.zoom import SMALL_AREA, Zoom
@@ -74,6 +74,7 @@ class Gate:
 
         next_s, waited_s = self._expect_next(frame), now_s - self._inferred_s
         small = thumbnail(frame.picture)
+        self._motion.has_small_cells = max(frame.picture.size) // max(small.shape) <= SMALL_CELL
         if (changes := self._changes(small, now_s, tracks)) is None:  # There is nothing to compare with.
             changes, wait_s = [], 0.0
             self.look_again()
@@ -108,6 +109,10 @@ class Gate:
         self._crops.accept(plan.regions, plan.position_s)
         if plan.thumbnail is not None:
             self._motion.accept(plan.thumbnail, plan.regions, plan.deferred)
+
+    def calm_cells(self) -> Pixels | None:
+        """A mask of the thumbnail's cells in which any change is worth a look."""
+        return self._motion.calm_cells()
 
     def look_again(self) -> None:
         """Has the whole of the next frame inferred, whether it has changed or not."""

@@ -11,6 +11,8 @@ from edged.sources.timeline import CameraClock, Timeline
 
 MAX_LAG_S = 3.0  # More than a backlog may hold up the stream.
 MAX_BURST = 5  # Packets. The last of them waits for the decoding of the others.
+DOZE_S = 0.5
+SYNC_EVERY_S = 4.0  # While dozing, how often a packet is waited for, to learn when packets really come.
 _CATCH_UP_SPEED = 1.02  # Of segments. A little over real time, so that no delay lasts.
 _SKIPPING_SHARE = 0.25  # Of the time that a frame took: ample to read past those that came meanwhile.
 
@@ -72,6 +74,36 @@ def _sent_s(arrival: Arrival) -> float:
     return arrival.position_s - float((packet.pts - packet.dts) * packet.time_base)
 
 
+def dozing(
+    arrivals: Iterable[Arrival], is_idle: Callable[[], bool], is_needed: threading.Event
+) -> Iterator[Arrival]:
+    """Sleeps between reads while idle, so that the thread wakes twice a second and not for every packet.
+
+    A packet that came meanwhile is dated by its position, counted from the last one that was waited for.
+    """
+    doze_s, asked = DOZE_S, time.monotonic()
+    prompt: Arrival | None = None  # The last packet that was waited for.
+    last_s, last_step_s, waits, dozed = 0.0, 0.0, 0, False
+    for arrival in arrivals:
+        step_s, last_s = arrival.position_s - last_s, arrival.position_s
+        if dozed and step_s > 2.5 * last_step_s:
+            doze_s /= 2  # Frames are missing, so a buffer on the way may be too small.
+        waits = waits + 1 if arrival.arrived - asked > step_s / 2 else 0
+        if waits > 1:  # One may have been for the CPU.
+            prompt, dozed = arrival, False
+        late_s = arrival.arrived - prompt.arrived - (arrival.position_s - prompt.position_s) if prompt else 0
+        # With no timestamps, positions are the times of reading.
+        may_doze = arrival.packet.pts is not None and late_s < step_s < doze_s / 2
+        if dozed and late_s > 0:
+            yield replace(arrival, time=arrival.time - late_s, arrived=arrival.arrived - late_s)
+        else:
+            yield arrival
+        if may_doze and is_idle() and prompt and arrival.arrived - prompt.arrived < SYNC_EVERY_S:
+            is_needed.wait(doze_s)
+            dozed = True
+        last_step_s, asked = step_s, time.monotonic()
+
+
 def in_bursts(arrivals: Iterable[Arrival], is_wanted: Callable[[float], bool]) -> Iterator[Arrival]:
     """Holds packets back until a frame is wanted. Decoded together, in warm caches, they cost less."""
     held: list[Arrival] = []
@@ -100,8 +132,9 @@ def keeping_up(arrivals: Iterable[Arrival], on_resume: Callable[[], None]) -> It
             dropping = False
             on_resume()
         if not dropping:
+            started = time.monotonic()
             yield arrival
-            lag_s += time.monotonic() - arrival.arrived
+            lag_s += time.monotonic() - started
 
 
 def newest_only(arrivals: Iterable[Arrival]) -> Iterator[Arrival]:

@@ -7,10 +7,11 @@ from functools import partial
 import av
 from av.codec.context import ThreadType
 from av.video.codeccontext import VideoCodecContext
+from av.video.frame import PictureType
 
 from edged.core.frame import DecodeMode, Frame
 from edged.sources.arrivals import Arrival
-from edged.sources.packet_sizes import PacketSizes
+from edged.sources.motion_probes import MotionProbes
 from edged.sources.planes import to_picture
 from edged.sources.stream import MAX_FRAME_PIXELS, Packet, Stream
 from edged.sources.timeline import MAX_REORDERED
@@ -20,6 +21,18 @@ MAX_GROUP_S = 4.5
 MAX_GROUP_BYTES = 8 * 1024 * 1024
 VERDICT_S = 1.0  # A keyframe that has woken nothing by then showed no change, so the group before is dropped.
 _MAX_THREADS = 4
+_OPTIONS: dict[DecodeMode, dict[str, str]] = {
+    DecodeMode.FULL: {},
+    # A keyframe is deblocked, since its flaws would grow in every frame that builds on it.
+    DecodeMode.CHEAP: {"skip_loop_filter": "nokey", "flags2": "+fast"},
+    # This gives a frame whose references are missing, and none that it could only guess at.
+    DecodeMode.KEYFRAMES: {
+        "skip_loop_filter": "all",
+        "flags": "+output_corrupt",
+        "flags2": "+fast+showall",
+        "err_detect": "explode",
+    },
+}
 
 
 class VideoDecoder:
@@ -29,6 +42,7 @@ class VideoDecoder:
         self, stream: Stream, rotate: int, decode_mode: DecodeMode = DecodeMode.FULL, threaded: bool = False
     ):
         self.decode_mode = decode_mode
+        self.has_b_frames = False
         self._rotate = (stream.rotate + rotate) % 360
         self._context = _open(stream, decode_mode, threaded)
         self._inside: dict[int, Arrival] = {}  # Fed and not yet out, by index.
@@ -51,12 +65,17 @@ class VideoDecoder:
         self._inside.clear()
         return frames
 
+    def decode_alone(self, arrival: Arrival) -> list[Frame]:
+        """Gives the frame of one packet at once, with no help from the packets before it."""
+        return self.decode(arrival) + self.drain()
+
     def _frames(self, packet: Packet | None) -> Iterator[Frame]:
         try:
             decoded = self._context.decode(packet)
         except av.FFmpegError:
             return
         for frame in decoded:
+            self.has_b_frames |= frame.pict_type == PictureType.B
             if arrival := self._arrival_of(frame.pts):
                 index = self._last_index - len(self._inside)
                 load = partial(to_picture, frame, self._rotate, self._pixel_aspect())
@@ -89,8 +108,7 @@ def _open(stream: Stream, decode_mode: DecodeMode, threaded: bool) -> VideoCodec
         context.thread_count = min(_MAX_THREADS, os.cpu_count() or 1) if threaded else 1
         context.thread_type = ThreadType.AUTO
         context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
-        if decode_mode is not DecodeMode.FULL:
-            context.options |= {"skip_loop_filter": "all", "flags2": "+fast"}
+        context.options |= _OPTIONS[decode_mode]
     return context
 
 
@@ -105,18 +123,24 @@ class AdaptiveDecoder:
         self._earlier: list[Arrival] = []  # The group before this one, while only keyframes are decoded.
         self._group: list[Arrival] | None = None  # Since the last keyframe; None when that was too long ago.
         self._group_bytes = 0
-        self._sizes = PacketSizes()
+        self._has_b_frames = False
+        self.probes = MotionProbes()
 
     @property
     def decode_mode(self) -> DecodeMode:
         """The decode mode in use."""
         return self._decoder.decode_mode
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether only keyframes are decoded, and no probe has asked for more."""
+        return self.decode_mode is DecodeMode.KEYFRAMES and not self.probes.wants_decoding
+
     def must_wake(self, wanted: DecodeMode) -> bool:
         """Whether `wake` must be called before the next packet."""
         if self.decode_mode is DecodeMode.FULL:
             return False
-        if self.decode_mode is DecodeMode.KEYFRAMES and self._sizes.has_jumped:
+        if self.decode_mode is DecodeMode.KEYFRAMES and self.probes.wants_decoding:
             return True
         return wanted not in (self.decode_mode, DecodeMode.KEYFRAMES) or self._group_is_full()
 
@@ -124,12 +148,14 @@ class AdaptiveDecoder:
         """Decodes the kept packets again, in full."""
         kept, self._earlier = [*self._earlier, *(self._group or [])], []
         self._decoder = self._new(DecodeMode.FULL, self._threaded)
-        for arrival in kept:
-            yield from self._decoder.decode(arrival)
+        return self.probes.checked_by(frame for arrival in kept for frame in self._decoder.decode(arrival))
 
     def decode(self, arrival: Arrival, wanted: DecodeMode) -> list[Frame]:
         """Feeds one packet. A cheaper mode starts at the next whole keyframe."""
-        self._sizes.add(arrival, is_quiet=wanted is DecodeMode.KEYFRAMES)
+        self._has_b_frames |= self._decoder.has_b_frames
+        can_probe = not self._has_b_frames and self.probes.are_trusted(arrival.position_s)
+        if wanted is DecodeMode.KEYFRAMES and not can_probe:
+            wanted = DecodeMode.CHEAP
         frames = self._start_group(wanted) if arrival.is_intra and self._can_save else []
         if self._group_is_full():
             self._group = None
@@ -140,11 +166,13 @@ class AdaptiveDecoder:
                 self._earlier = []
         if self.decode_mode is not DecodeMode.KEYFRAMES:
             return frames + self._decoder.decode(arrival)
-        if arrival.is_intra:
-            keyframe = self._decoder.decode(arrival) + self._decoder.drain()
-            self._can_save = bool(keyframe)  # Some give no picture by themselves, such as one field of two.
-            frames += keyframe
-        return frames
+        if not arrival.is_intra:
+            self.probes.add(arrival, self._decoder.decode_alone)
+            return frames
+        self.probes.start_group(arrival.position_s)
+        if not (keyframe := self._decoder.decode_alone(arrival)):  # It is damaged, or one field of two.
+            self.probes.distrust(arrival.position_s)
+        return frames + keyframe
 
     def drain(self) -> list[Frame]:
         """Gives the frames held back for reordering."""
@@ -169,4 +197,4 @@ class AdaptiveDecoder:
         if not self._group:
             return False
         span_s = self._group[-1].position_s - self._group[0].position_s
-        return span_s > MAX_GROUP_S or self._group_bytes > MAX_GROUP_BYTES or not self._can_save
+        return span_s > MAX_GROUP_S or self._group_bytes > MAX_GROUP_BYTES

@@ -11,9 +11,18 @@ from pathlib import Path
 from edged.config.camera import CameraConfig
 from edged.core import watchdog
 from edged.core.errors import SourceError
-from edged.core.frame import DecodeMode, Frame
+from edged.core.frame import DecodeMode, Frame, Pixels
 from edged.core.meters import Rate
-from edged.sources.arrivals import Arrival, evenly, in_bursts, in_real_time, keeping_up, newest_only, place
+from edged.sources.arrivals import (
+    Arrival,
+    dozing,
+    evenly,
+    in_bursts,
+    in_real_time,
+    keeping_up,
+    newest_only,
+    place,
+)
 from edged.sources.containers import open_file
 from edged.sources.decoder import AdaptiveDecoder
 from edged.sources.network import AnswerTimeout, look_up, open_network
@@ -42,7 +51,7 @@ log = logging.getLogger(__name__)
 class Reader:
     """Connects to one source and decodes its frames.
 
-    One thread uses it. Others may set `decode_mode`, `pace.fps` and `stop`, and read the figures.
+    One thread uses it. Others may set `decode_mode`, `watched`, `pace.fps` and `stop`, and read the figures.
     """
 
     def __init__(
@@ -53,7 +62,8 @@ class Reader:
         ring: PacketRing | None = None,
     ):
         self.decodes = True  # If not, it gives no frames, and only fills its ring.
-        self.decode_mode = DecodeMode.FULL
+        self._decode_mode, self._is_needed = DecodeMode.FULL, threading.Event()
+        self.watched: Pixels | None = None  # The cells of a thumbnail in which probes look for motion.
         self.pace = Pace(config.fps)
         self.stop = threading.Event()
         self.timeline = timeline or Timeline()
@@ -74,6 +84,19 @@ class Reader:
         self._last_given_s = self._last_poll = float("-inf")
         self._warned_of_drift = False
         self._asked = 0.0  # When the connection was begun.
+
+    @property
+    def decode_mode(self) -> DecodeMode:
+        """How much of the stream is wanted. Asking for more than keyframes ends a doze at once."""
+        return self._decode_mode
+
+    @decode_mode.setter
+    def decode_mode(self, mode: DecodeMode) -> None:
+        self._decode_mode = mode
+        if mode is DecodeMode.KEYFRAMES:
+            self._is_needed.clear()
+        else:
+            self._is_needed.set()
 
     def frames(self, is_behind: Callable[[], bool] = lambda: False) -> Generator[Frame, None, None]:
         """Connects, and reads to the stream's end. While `is_behind`, frames that are not due come too."""
@@ -156,6 +179,7 @@ class Reader:
                 yield from self._wake(decoder)
             if decoder.decode_mode is DecodeMode.CHEAP and arrival.is_intra:
                 self.pace.align(arrival.position_s)  # Leaves the most frames unwanted before the next one.
+            decoder.probes.watched = self.watched
             frames = decoder.decode(arrival, self.decode_mode)
             if not has_keyframe and (frames or arrival.packet.is_keyframe):
                 has_keyframe, since = True, arrival.arrived
@@ -191,6 +215,8 @@ class Reader:
             arrivals = evenly(arrivals, self.stop)
         elif self._real_time and not self._live:
             arrivals = in_real_time(arrivals, stream.interval_s, self.stop)
+        if self._real_time and not stream.segmented:
+            arrivals = dozing(arrivals, lambda: decoder.is_idle, self._is_needed)
         arrivals = self._until_stopped(arrivals)
         if stream.codec in COPIED_CODECS:
             arrivals = self._into_ring(stream, arrivals)

@@ -37,6 +37,14 @@ def passing(rig: Rig, _duration_s: float) -> Iterator[Row]:
     yield Row("eco: a person who passes for 1 s between keyframes 4 s apart", figure, target, found)
 
 
+def passes(_rig: Rig, _duration_s: float) -> Iterator[Row]:
+    for name in clips.PASSES_S:
+        video = needs.shared(f"data/passes/{name}.mp4")
+        plain, eco = (clips.inferred_passes(name, _replayed(video, eco=eco)) for eco in (False, True))
+        figure = f"{len(plain & eco)} of the {len(plain)} that the defaults infer"
+        yield Row(f"eco: passes inferred in {name}", figure, "all", bool(plain) and plain <= eco)
+
+
 def _replayed(video: Path, **settings: object) -> list[Step]:
     camera = CameraConfig(source="0", objects=["person"], **settings)
     with Workers() as workers:

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from scripts.benchmarking import usage
 from scripts.benchmarking.decoding import decoding
 from scripts.benchmarking.flat_out import overhead, throughput
 from scripts.benchmarking.history import history
 from scripts.benchmarking.memory import memory
-from scripts.benchmarking.replays import clock, passing, wind
+from scripts.benchmarking.replays import clock, passes, passing, wind
 from scripts.benchmarking.rig import SETTLE_S, WINDOWS, Rig, Window
 from scripts.benchmarking.saving import encoding, saving
 from scripts.benchmarking.scale import scale
@@ -25,7 +26,7 @@ from scripts.benchmarking.visits import BRISK_S, PLACES, VISITS, brisk_visit, pl
 from tests.support import needs
 
 BUSY_S, FAR_S = 139.0, 47.5  # Just short of the clips' ends.
-STILL_S = 10.0  # The clip's length, so that every window holds the same work.
+STILL_S, NOISY_S = 10.0, 8.0  # The clips' lengths, so that every window holds the same work.
 BUSY_WINDOW_S = 10.0
 ROUNDS, STARTS = 3, 5
 
@@ -54,14 +55,31 @@ def still(rig: Rig, duration_s: float) -> Iterator[Row]:
     _start_side_by_side(rig)
     rig.play(_clip("still1080"), loop=True)
     time.sleep(3 * SETTLE_S)  # Decoding turns thrifty after a quiet spell, and at a keyframe.
-    windows = rig.windows(duration_s)
-    for name, target in (("defaults", 0.35), ("eco", 0.06)):
+    pid = rig.programs["eco"].process.pid
+    before, windows = usage.wake_ups(pid), rig.windows(duration_s)
+    rate = (usage.wake_ups(pid) - before) / sum(window.seconds for window in windows)
+    yield Row("still1080, eco: wake-ups of all threads", f"{rate:.1f} a second", "≤ 10", rate <= 10)
+    for name, target in (("defaults", 0.35), ("eco", 0.12)):
         ratios = _cpu_ratios(windows, name)
         figure = f"{median_and_range(ratios, 3, '×')}; {_beside_baseline(rig, windows, name)}"
         reached = statistics.median(ratios) <= target
         yield Row(f"still1080, {name}: CPU", figure, f"≤ {target} × baseline", reached)
         events = len(rig.events(name))
         yield Row(f"still1080, {name}: events", str(events), "none", events == 0)
+
+
+def noisy(rig: Rig, duration_s: float) -> Iterator[Row]:
+    model = needs.shared(needs.SSD)
+    rig.baseline("baseline", model)
+    rig.edged("defaults", model)
+    rig.play(_clip("noisy360"), loop=True)
+    time.sleep(3 * SETTLE_S)
+    windows = rig.windows(duration_s)
+    ratios, target = _cpu_ratios(windows, "defaults"), 0.30
+    figure = f"{median_and_range(ratios, 3, '×')}; {_beside_baseline(rig, windows, 'defaults')}"
+    yield Row(
+        "noisy360, defaults: CPU", figure, f"≤ {target} × baseline", statistics.median(ratios) <= target
+    )
 
 
 def cameras(rig: Rig, duration_s: float) -> Iterator[Row]:
@@ -128,9 +146,11 @@ RUNS = {
     for run, duration_s in [
         (busy, BUSY_S),
         (still, WINDOWS * STILL_S),
+        (noisy, WINDOWS * NOISY_S),
         (wind, 0),
         (clock, 0),
         (passing, 0),
+        (passes, 0),
         (throughput, 20),
         (overhead, 20),
         (memory, 2 * BRISK_S),

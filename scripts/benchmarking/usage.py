@@ -23,6 +23,12 @@ def cpu_s(pid: int) -> float:
     return sum(_own_cpu_s(process.pid) + sum(process.cpu_times()[2:4]) for process in family(pid))
 
 
+def wake_ups(pid: int) -> int:
+    """How often the threads of these processes have gone to sleep, and so have been woken."""
+    threads = (thread for process in family(pid) for thread in process.threads())
+    return sum(psutil.Process(thread.id).num_ctx_switches().voluntary for thread in threads)
+
+
 def pss_mib(pid: int) -> float:
     """The PSS that these processes would have with the machine to themselves.
 

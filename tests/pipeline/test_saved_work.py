@@ -4,6 +4,7 @@ import pytest
 
 from edged.config.camera import CameraConfig
 from edged.pipeline.replay import replay
+from tests.sources.clips import ffmpeg
 from tests.support import clips, needs
 
 pytestmark = pytest.mark.slow
@@ -45,3 +46,16 @@ def test_someone_who_walks_through_the_trees_is_found(replayed, tmp_path, height
 def test_eco_finds_someone_who_passes_between_two_keyframes(replayed, tmp_path):
     (start_s,) = visits(replayed(clips.passer_by(tmp_path), eco=True))
     assert start_s == pytest.approx(clips.PASSING_S[0], abs=0.3)
+
+
+@pytest.mark.parametrize("eco", [False, True])
+@pytest.mark.parametrize("name", clips.PASSES_S)
+def test_every_pass_is_inferred_however_far_or_faint(replayed, name, eco):
+    steps = replayed(needs.shared(f"data/passes/{name}.mp4"), eco=eco)
+    assert clips.inferred_passes(name, steps) == set(clips.PASSES_S[name])
+
+
+def test_the_noise_of_a_substream_gets_only_the_regular_inference(replayed, tmp_path):
+    noisy = needs.shared("data/clips/noisy360.mp4")
+    ffmpeg("-stream_loop", 4, "-i", noisy, "-c", "copy", tmp_path / "40s.mp4")
+    assert inferences(replayed(tmp_path / "40s.mp4")) == 5

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from edged.config.camera import CameraConfig
+from edged.core.frame import DecodeMode
 from edged.imaging.fit import to_rgb
 from edged.sources.feed import Feed
 from edged.sources.reader import Reader
@@ -62,6 +63,13 @@ def number_in(frame):
 
 def colour_error(rgb):
     return np.abs(_row(rgb, 0.25, 4).astype(int) - COLOURS).max()
+
+
+def resting(reader):
+    """Asks for keyframes alone, and lets the number change unwatched, as a clock in the picture does."""
+    reader.decode_mode, reader.watched = DecodeMode.KEYFRAMES, np.zeros((96, 160), np.uint8)
+    reader.watched[:32] = 255
+    return reader
 
 
 def camera(source, **keys):

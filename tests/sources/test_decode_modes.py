@@ -5,7 +5,18 @@ from edged.core.frame import DecodeMode
 from edged.sources import decoder
 from edged.sources.reader import Reader
 from edged.sources.video import read_video
-from tests.sources.clips import B_FRAMES, FPS, H264, H265, camera, feeding, make, next_frame, number_in
+from tests.sources.clips import (
+    B_FRAMES,
+    FPS,
+    H264,
+    H265,
+    camera,
+    feeding,
+    make,
+    next_frame,
+    number_in,
+    resting,
+)
 
 KINDS = {
     "h264.mp4": H264,
@@ -23,8 +34,14 @@ def clip(request, tmp_path_factory):
     return make(path, KINDS[request.param] + " -crf 32", count=70, noise=20)
 
 
+@pytest.fixture(scope="module", params=[H264, H265 + ":bframes=0"], ids=["h264", "h265"])
+def p_frames(request, tmp_path_factory):
+    """The same with no B-frames and less noise, so that it can be probed."""
+    return make(tmp_path_factory.mktemp("decode_mode") / "a.mp4", request.param + " -crf 32", 70, noise=4)
+
+
 def read(path, decode_mode, wake_at=None, **keys):
-    reader, frames = Reader(camera(path, **keys)), []
+    reader, frames = resting(Reader(camera(path, **keys))), []
     reader.decode_mode = decode_mode
     for frame in reader.frames():
         frames.append(frame)
@@ -51,8 +68,8 @@ def test_waking_from_cheap_gives_the_frames_of_a_full_decode(clip):
     assert all(frame.decode_mode is DecodeMode.FULL and identical(frame, full) for frame in woken)
 
 
-def test_keyframes_alone_come_at_once_and_whole(clip):
-    frames, full = read(clip, DecodeMode.KEYFRAMES), list(read_video(clip))
+def test_keyframes_alone_come_at_once_and_whole(p_frames):
+    frames, full = read(p_frames, DecodeMode.KEYFRAMES), list(read_video(p_frames))
     keyframes = [frame for frame in frames if frame.decode_mode is DecodeMode.KEYFRAMES]
     assert [number_in(frame) for frame in keyframes] == [10, 20, 30, 40, 50, 60]
     for frame in keyframes:  # Only the deblocking is missing.
@@ -61,8 +78,8 @@ def test_keyframes_alone_come_at_once_and_whole(clip):
     assert [frame.position_s * FPS for frame in keyframes] == pytest.approx([10, 20, 30, 40, 50, 60])
 
 
-def test_waking_from_keyframes_hands_over_the_backlog_from_the_previous_one(clip):
-    frames, full = read(clip, DecodeMode.KEYFRAMES, wake_at=40), list(read_video(clip))
+def test_waking_from_keyframes_hands_over_the_backlog_from_the_previous_one(p_frames):
+    frames, full = read(p_frames, DecodeMode.KEYFRAMES, wake_at=40), list(read_video(p_frames))
     woken = frames[[number_in(frame) for frame in frames].index(40) + 1 :]
     assert [(number_in(frame), frame.index) for frame in woken] == [(n, n) for n in range(30, 70)]
     assert [frame.position_s * FPS for frame in woken] == pytest.approx(range(30, 70))
@@ -70,18 +87,18 @@ def test_waking_from_keyframes_hands_over_the_backlog_from_the_previous_one(clip
     assert woken[0].backlog and not woken[-1].backlog
 
 
-def test_a_backlog_leaves_out_what_was_seen_before_resting(clip):
-    numbers = [number_in(frame) for frame in read(clip, DecodeMode.KEYFRAMES, wake_at=10)]
+def test_a_backlog_leaves_out_what_was_seen_before_resting(p_frames):
+    numbers = [number_in(frame) for frame in read(p_frames, DecodeMode.KEYFRAMES, wake_at=10)]
     assert numbers[numbers.index(10) + 1 :] == list(range(10, 70))
 
 
-def test_a_backlog_is_thinned_to_fps(clip):
-    frames = read(clip, DecodeMode.KEYFRAMES, wake_at=40, fps=5)
+def test_a_backlog_is_thinned_to_fps(p_frames):
+    frames = read(p_frames, DecodeMode.KEYFRAMES, wake_at=40, fps=5)
     assert [number_in(frame) for frame in frames if frame.backlog][:2] == [30, 35]
 
 
-def test_going_from_cheap_to_keyframes_decodes_nothing_twice(clip):
-    reader, efforts = Reader(camera(clip)), []
+def test_going_from_cheap_to_keyframes_decodes_nothing_twice(p_frames):
+    reader, efforts = resting(Reader(camera(p_frames))), []
     reader.decode_mode = DecodeMode.CHEAP
     for frame in reader.frames():
         if frame.index >= 22:
@@ -122,7 +139,7 @@ def test_intra_refresh_has_no_whole_keyframes_and_loses_nothing(tmp_path):
 def test_a_feed_lets_no_newer_frame_replace_a_backlog(tmp_path, monkeypatch):
     monkeypatch.setattr("edged.sources.feed.MAX_CATCH_UP_S", 60)
     with feeding(make(tmp_path / "a.mp4", count=250), loop=True) as feed:
-        feed.reader.decode_mode = DecodeMode.KEYFRAMES
+        resting(feed.reader)
         for _ in range(2):
             next_frame(feed, lambda frame: frame.decode_mode is DecodeMode.KEYFRAMES)
         feed.reader.decode_mode = DecodeMode.FULL

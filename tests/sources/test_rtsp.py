@@ -27,6 +27,7 @@ from tests.sources.clips import (
     make,
     next_frame,
     number_in,
+    resting,
     wait_for_problem,
 )
 from tests.support import needs
@@ -231,7 +232,7 @@ def test_dropped_frames_are_a_problem_until_decoding_has_kept_up_for_a_while(rts
 def test_a_live_stream_rests_on_keyframes_and_wakes_with_a_backlog(rtsp, video):
     publish(rtsp, video)
     with feeding(rtsp.url()) as feed:
-        feed.reader.decode_mode = DecodeMode.KEYFRAMES
+        resting(feed.reader)
         assert number_in(next_frame(feed, lambda frame: frame.decode_mode is DecodeMode.KEYFRAMES)) % 10 == 0
         feed.reader.decode_mode = DecodeMode.FULL
         assert number_in(next_frame(feed, lambda frame: frame.backlog)) % 10 == 0

@@ -30,6 +30,17 @@ def walker_in_the_wind(folder, height, crossing_s):
     return path
 
 
+# When the passes of 1 s begin, in each clip of the shared data's `passes`.
+PASSES_S = dict.fromkeys(["h264-cbr", "h264-vbr"], (12.5, 26.5, 40.5, 54.5))
+PASSES_S |= dict.fromkeys(["h265-cbr", "h264-night"], (8.5, 12.5, 16.5, 20.5))
+
+
+def inferred_passes(name, steps):
+    """The starts of the passes in which a replay inferred a frame."""
+    inferred_s = [step.position_s for step in steps if step.report]
+    return {start_s for start_s in PASSES_S[name] if any(0.1 < at - start_s < 1 for at in inferred_s)}
+
+
 def passer_by(folder):
     """24 s of an empty room with sensor noise, in which a person walks during `PASSING_S`.
 

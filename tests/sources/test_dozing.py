@@ -1,0 +1,48 @@
+"""An idle feed reads its stream twice a second, and still knows when each packet came."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from edged.sources import arrivals
+from edged.sources.arrivals import Arrival, dozing, keeping_up
+
+
+class Link:
+    """A camera's 30 s at 25 frames a second, on a made-up clock. Its buffer holds `room_s` of them."""
+
+    def __init__(self, monkeypatch, speed=1.0, room_s=60.0, pts=0, idle=True):
+        self.now, self.wake_ups, self.lags_s = 0.0, 0, []
+        monkeypatch.setattr(arrivals, "time", SimpleNamespace(monotonic=lambda: self.now))
+        packets = dozing(self._packets(speed, room_s, pts), lambda: idle, self)
+        self.read = list(keeping_up(packets, lambda: None))
+
+    def wait(self, seconds):
+        self.now, self.wake_ups = self.now + seconds, self.wake_ups + 1
+
+    def _packets(self, speed, room_s, pts):
+        packet = SimpleNamespace(pts=pts, is_keyframe=False)
+        for index in range(750):
+            if (lag_s := self.now - index / 25 / speed) < 0:
+                self.wait(-lag_s)
+            if lag_s <= room_s:
+                self.lags_s.append(lag_s)
+                yield Arrival(packet, index, index / 25, 1000 + self.now, self.now)
+
+
+@pytest.mark.parametrize("speed", [0.98, 1, 1.02])
+def test_it_wakes_seldom_and_dates_each_packet_to_when_it_came(monkeypatch, speed):
+    link = Link(monkeypatch, speed)
+    assert (link.wake_ups < 4 * 30, max(link.lags_s) < 0.65) == (True, True)
+    came = [index / 25 / speed for index in range(750)]
+    assert [each.arrived for each in link.read] == pytest.approx(came, abs=0.1)
+    assert [each.time - 1000 for each in link.read] == pytest.approx(came, abs=0.1)
+
+
+@pytest.mark.parametrize("keys", [{"idle": False}, {"pts": None}])
+def test_a_busy_stream_and_one_without_timestamps_are_read_at_once(monkeypatch, keys):
+    assert max(Link(monkeypatch, **keys).lags_s) <= 0
+
+
+def test_it_dozes_less_once_a_small_buffer_has_lost_frames(monkeypatch):
+    assert len(Link(monkeypatch, room_s=0.3).read) > 740
