@@ -28,6 +28,7 @@ class Arrival:
     arrived: float  # The monotonic clock.
     is_intra: bool = False  # A keyframe that is a whole picture, unlike those of intra refresh.
     waited_s: float = 0.0  # How long the reader was idle before it came.
+    is_late: bool = False  # It came while the reader dozed, so it is read in a burst with others.
 
 
 def place(stream: Stream, timeline: Timeline, live: bool, clock: CameraClock | None) -> Iterator[Arrival]:
@@ -95,7 +96,7 @@ def dozing(
         # With no timestamps, positions are the times of reading.
         may_doze = arrival.packet.pts is not None and late_s < step_s < doze_s / 2
         if dozed and late_s > 0:
-            yield replace(arrival, time=arrival.time - late_s, arrived=arrival.arrived - late_s)
+            yield replace(arrival, time=arrival.time - late_s, arrived=arrival.arrived - late_s, is_late=True)
         else:
             yield arrival
         if may_doze and is_idle() and prompt and arrival.arrived - prompt.arrived < SYNC_EVERY_S:

@@ -79,11 +79,9 @@ class VideoDecoder:
             if arrival := self._arrival_of(frame.pts):
                 index = self._last_index - len(self._inside)
                 load = partial(to_picture, frame, self._rotate, self._pixel_aspect())
-                times, alone = (
-                    (arrival.position_s, arrival.time, arrival.arrived),
-                    self._stream.frames_stand_alone,
-                )
-                yield Frame(index, *times, load, self.decode_mode, stands_alone=alone)
+                times = arrival.position_s, arrival.time, arrival.arrived
+                backlog = arrival.is_late and self.decode_mode is DecodeMode.FULL
+                yield Frame(index, *times, load, self.decode_mode, backlog, self._stream.frames_stand_alone)
 
     def _pixel_aspect(self) -> float:
         # A JPEG's dots per inch would count as one, and cameras fill them in carelessly.

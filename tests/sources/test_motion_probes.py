@@ -14,7 +14,7 @@ from edged.sources.decoder import AdaptiveDecoder
 from edged.sources.reader import Reader
 from edged.sources.stream import packet_of
 from edged.sources.timeline import Timeline
-from tests.sources.clips import camera, ffmpeg
+from tests.sources.clips import camera, feeding, ffmpeg, next_frame
 
 X264 = "-c:v libx264 -preset veryfast -bf 0 -sc_threshold 0 -pix_fmt yuv420p"
 X265 = "-c:v libx265 -preset ultrafast -pix_fmt yuv420p -x265-params log-level=none:scenecut=0:bframes=0"
@@ -118,3 +118,14 @@ def test_damaged_packets_cost_only_their_own_group(plain_room, seed):
         return data
 
     assert 8 in [frame.position_s for frame in decode_spoilt(plain_room, spoil)]
+
+
+@pytest.mark.slow
+def test_no_frame_of_a_pass_is_replaced_though_it_came_while_the_feed_dozed(plain_room, monkeypatch):
+    monkeypatch.setattr("edged.sources.feed.MAX_CATCH_UP_S", 60)
+    monkeypatch.setattr("edged.sources.arrivals.DOZE_S", 1.9)  # It ends after the pass.
+    with feeding(plain_room, fps=5) as feed:
+        feed.reader.decode_mode, seen_s = DecodeMode.KEYFRAMES, [0]
+        while seen_s[-1] < 5.5:
+            seen_s.append(next_frame(feed).position_s)
+    assert sum(PASS_S - 0.01 < at < PASS_S + 0.79 for at in seen_s) == 4
