@@ -17,7 +17,7 @@ from edged.core.errors import ConfigError, EdgedError
 COMMANDS = (
     *("run", "check", "set", "reload", "init", "cameras", "doctor", "watch", "replay", "score"),
     *("accept-view", "events", "counts", "backup", "restore"),
-    *("infer", "inspect", "eval", "compare", "bench", "models", "teach", "collect"),
+    *("infer", "inspect", "eval", "compare", "bench", "optimize", "models", "teach", "collect"),
 )
 
 

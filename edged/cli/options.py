@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import click
 from edged.doctor.account import SERVICE_CONFIG, environment_beside
 
 INVALID_CONFIG = 78  # EX_CONFIG, the exit status on which systemd does not restart the service.
+SIDES = range(64, 1281, 32)  # Of a detector's input.
 
 
 class NumberRange(click.FloatRange):
@@ -44,3 +46,23 @@ config_option = click.option(
     help="The configuration file.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+
+
+def _size(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"\s*(\d{1,5})\s*(?:[x×*,]\s*(\d{1,5})\s*)?", text, re.IGNORECASE)
+    width, height = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
+    if width not in SIDES or height not in SIDES:
+        raise click.BadParameter(
+            f"give two multiples of {SIDES.step} from {SIDES[0]} to {SIDES[-1]}, as in 416x256"
+        )
+    return width, height
+
+
+size_option = click.option(
+    "--size",
+    metavar="WxH",
+    callback=_size,
+    help="Another input size, in the camera's shape: 416x256 for 16:9.",
+)

@@ -122,7 +122,7 @@ class HostedModel:
         self._running.record(answer["ms"] / 1000 / max(1.0, self._size / self._trial_size))
         self._tuner.record(answer["ms"], answer["cpu_s"], self._size)
         self.runner.threads = self._tuner.threads
-        return Outputs(self._named(tensors), answer["ms"])
+        return Outputs(self._named(tensors), answer["ms"], answer["thread_ms"])
 
     def explain(self, failure: WorkerFailure, stage: Stage | None = None) -> ModelError:
         """Makes the error for a failure of this model."""

@@ -23,6 +23,7 @@ class Outputs:
 
     tensors: Tensors  # As the model stores them, so still quantized.
     inference_ms: float
+    thread_ms: float = 0.0  # The CPU time of its first thread, which waiting for a busy core does not add to.
 
 
 @dataclass(frozen=True)

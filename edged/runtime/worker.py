@@ -117,16 +117,17 @@ class Model:
             self._interpreter.reset_all_variables()
         for index, tensor in zip(self._settings["inputs"], inputs):
             self._interpreter.set_tensor(index, tensor)
-        started = time.perf_counter()
+        started, cpu_before_s = time.perf_counter(), time.thread_time()
         self._interpreter.invoke()
         elapsed_ms = (time.perf_counter() - started) * 1000
+        timings = {"ms": elapsed_ms, "thread_ms": (time.thread_time() - cpu_before_s) * 1000}
         outputs = [self._output(index) for index in self._settings["outputs"]]
         if sum(tensor.nbytes for tensor in outputs) > MAX_TENSOR_BYTES:
             raise ValueError(f"its outputs are larger than the limit of {MAX_TENSOR_BYTES >> 20} MiB")
         self._built_for = wanted
         if built_for != wanted and hasattr(_LIBC, "malloc_trim"):  # Building frees megabytes.
             _LIBC.malloc_trim(0)
-        return {"ms": elapsed_ms, "cpu_s": time.process_time(), "delegated": self._delegated}, outputs
+        return {**timings, "cpu_s": time.process_time(), "delegated": self._delegated}, outputs
 
     def discard_interpreter(self) -> None:
         """Has the next inference build a new one."""
