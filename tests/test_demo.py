@@ -19,6 +19,8 @@ from edged.core.geometry import centre, iou
 from scripts.conveyor.scene import LABELS, MODEL, Conveyor
 from scripts.conveyor.transcript import Transcript
 from scripts.conveyor.verdict import verdict
+from tests.support import needs
+from tests.support.catalog import INT8, as_downloaded, yolox_int8
 from tests.support.needs import ROOT
 from tests.support.process import edged
 from tests.support.waiting import wait_for
@@ -206,6 +208,17 @@ def test_the_demo_takes_the_users_own_files_by_relative_names(tmp_path):
         running.wait_for(r"(Mutter|Schraube|Scheibe) #\d+ appeared")
         running.process.terminate()
         assert "counted" not in running.ends_with(0)
+
+
+@pytest.mark.slow
+def test_the_demo_makes_the_usual_model_in_the_cameras_shape(tmp_path):
+    (cache := tmp_path / "cache/edged/models/416x256").mkdir(parents=True)
+    as_downloaded(INT8, cache)
+    with demo(tmp_path, "--source", needs.shared("data/scenes/motorway.mp4"), "--model", INT8) as running:
+        running.wait_for(r"car #\d+ appeared")
+        running.process.terminate()
+        running.ends_with(0)
+    assert (cache / INT8 / f"{INT8}.tflite").read_bytes() == yolox_int8((416, 256)).read_bytes()
 
 
 @pytest.mark.parametrize(

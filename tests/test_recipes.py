@@ -15,14 +15,13 @@ import yaml
 
 import edged
 from tests.support import needs, process
+from tests.support.catalog import INT8, yolox_int8
 from tests.support.daemon import Daemon, conveyor_config
 
 pytestmark = pytest.mark.slow
 
 DOCS = needs.ROOT / "docs"
 FILES = {
-    "models/yolox-nano/yolox-nano.tflite": "data/models/yolox_nano_fp16.tflite",
-    "models/yolox-nano/labels.txt": "data/labels/coco_labels.txt",
     "models/yolov8n/yolov8n.tflite": "data/models/yolov8n_full_integer_quant_416.tflite",
     "models/birds/birds.tflite": "data/models/aiy_birds.tflite",
 }
@@ -35,9 +34,10 @@ def section(title):
 def recipe(title, folder, video):
     """Its config, with the catalog's models in place."""
     config = yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", section(title))[1])
-    for name, file in FILES.items():
+    files = {name: needs.shared(file) for name, file in FILES.items()}
+    for name, file in (files | {f"models/{INT8}/{INT8}.tflite": yolox_int8()}).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).symlink_to(needs.shared(file))
+        (folder / name).symlink_to(file)
     for camera in config["cameras"].values():
         camera["source"] = str(video)
     return config | ({"http": {"listen": process.free_port()}} if "http" in config else {})
@@ -164,7 +164,7 @@ def test_the_events_for_telegraf(tmp_path, visit, broker):
 
 def test_rolling_a_model_out_and_back(tmp_path, broker, clip):
     config, link = conveyor_config(broker, clip.path), tmp_path / "current.tflite"
-    first, second = needs.shared(needs.SSD), needs.shared(FILES["models/yolox-nano/yolox-nano.tflite"])
+    first, second = needs.shared(needs.SSD), yolox_int8()
     config["models"]["parts"]["path"] = str(link)
     link.symlink_to(first)
     with Daemon(tmp_path, config) as daemon:

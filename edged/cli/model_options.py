@@ -17,7 +17,7 @@ from edged.config.document import parse
 from edged.config.loader import mistakes_of
 from edged.config.model import DECODERS, ModelConfig
 from edged.config.syntax import Mistake
-from edged.model.catalog import find_model
+from edged.model.catalog import Size, find_model
 from edged.model.model import Model
 from edged.runtime.workers import Workers
 
@@ -94,11 +94,11 @@ def model_config(path: Path, flags: Mapping[str, str | None]) -> ModelConfig:
         raise click.BadParameter(f"{inner}{message}", param_hint=f"--{keys[0]}") from None
 
 
-def model_file(path_or_name: Path | str) -> Path:
+def model_file(path_or_name: Path | str, camera: Size | None = None) -> Path:
     """The file of a model, with a progress bar while one from the catalog is downloaded."""
     setup_logging()
     with progress("bytes") as show:
-        return find_model(path_or_name, show)
+        return find_model(path_or_name, show, camera)
 
 
 def _value(key: str, text: str) -> Any:

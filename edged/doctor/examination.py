@@ -78,6 +78,8 @@ def _examine_models(settings: Settings, account: Account | None, running: Runnin
     for name, model in settings.models.items():
         findings = examine_model(name, model, account, running, settings.file)
         yield from findings
+        if model and all(finding.status != "fail" for finding in findings):
+            yield from parts.check_speed(name, model)
         if all(finding.status == "pass" for finding in findings):
             passed.add(name)
     if file := settings.file:

@@ -26,6 +26,7 @@ class Finding:
     status: Status
     message: str
     fix: str | None = None
+    size: tuple[int, int] | None = None  # Of the frame that a camera gave.
 
 
 def failure(check: str, name: str | None, explanation: object) -> Finding:

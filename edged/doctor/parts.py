@@ -1,8 +1,9 @@
 """Checks of the runtime, a model, a camera and the broker, by the code that the daemon uses."""
 
+import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from edged.config.camera import CameraConfig
 from edged.config.loader import ConfigFile
 from edged.config.model import DelegateLibrary, ModelConfig
 from edged.config.network import MqttConfig, TlsConfig
-from edged.core.errors import ModelUnavailable, SourceError
+from edged.core.errors import ModelError, ModelUnavailable, SourceError
 from edged.core.frame import Picture
 from edged.daemon.reload.loaded_config import prepare
 from edged.doctor.access import READ, RUN, USE, Need, denials
@@ -19,12 +20,14 @@ from edged.doctor.account import Account
 from edged.doctor.finding import Finding, failure
 from edged.doctor.isolation import TIMEOUT_S, run_isolated
 from edged.model.model import Model, model_files
+from edged.optimize.advice import advice
 from edged.outputs.mqtt.client.probe import try_broker
 from edged.runtime.explain import reason
 from edged.runtime.prestart import RUNTIMES
 from edged.runtime.process import WorkerFailure, WorkerProcess
 from edged.runtime.workers import Workers
 from edged.sources.probe import probe
+from edged.tflite.model_file import read_model
 
 
 def check_runtime(account: Account | None) -> list[Finding]:
@@ -50,6 +53,16 @@ def check_camera_models(name: str, file: ConfigFile, account: Account | None) ->
         return []
 
     return run_isolated("model", file.config.cameras[name].model, account, load)
+
+
+def check_speed(name: str, config: ModelConfig) -> list[Finding]:
+    """Warns of a model that `edged optimize` is likely to speed up."""
+    with suppress(ModelError):  # The check of the model tells of that.
+        if not isinstance(config.delegate, DelegateLibrary) and (found := advice(read_model(config.path))):
+            message = f"{config.path.name} {found.reason}, and can most likely be made faster"
+            fix = f"run: edged optimize {shlex.quote(str(config.path))} -o faster.tflite{found.flags}"
+            return [Finding("speed", name, "warn", message, fix)]
+    return []
 
 
 def model_denials(name: str, config: ModelConfig, account: Account | None) -> list[Finding]:
@@ -132,4 +145,6 @@ def _try_camera(name: str, config: CameraConfig, prefix: str = "") -> Iterator[F
     except SourceError as error:
         yield failure("camera", name, SourceError(f"{prefix}{config.source}: {error.problem}", fix=error.fix))
     else:
-        yield Finding("camera", name, "pass", f"{prefix}{config.source} gives {width}x{height}")
+        yield Finding(
+            "camera", name, "pass", f"{prefix}{config.source} gives {width}x{height}", size=(width, height)
+        )

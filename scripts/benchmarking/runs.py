@@ -15,6 +15,7 @@ from scripts.benchmarking.decoding import decoding
 from scripts.benchmarking.flat_out import overhead, throughput
 from scripts.benchmarking.history import history
 from scripts.benchmarking.memory import memory
+from scripts.benchmarking.optimize import optimize
 from scripts.benchmarking.replays import clock, passes, passing, wind
 from scripts.benchmarking.rig import SETTLE_S, WINDOWS, Rig, Window
 from scripts.benchmarking.saving import encoding, saving
@@ -165,6 +166,7 @@ RUNS = {
         (tracking, 0),
         (history, 0),
         (decoding, 0),
+        (optimize, 0),
     ]
 }
 

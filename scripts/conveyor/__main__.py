@@ -4,14 +4,17 @@ import math
 import signal
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from edged.cli.model_options import model_file
+from edged.config.camera import CameraConfig
 from edged.config.source import parse_source
 from edged.core.errors import EdgedError
-from edged.model.catalog import CATALOG, DEFAULT_DETECTOR
+from edged.model.catalog import CATALOG, DEFAULT_DETECTOR, Size
+from edged.sources.probe import probe
 from edged.tflite.model_file import read_model
 from scripts.conveyor.broker import HOST, free_port, start_broker, subscribe
 from scripts.conveyor.daemon import FPS, TOPICS, Setup, running_daemon
@@ -37,7 +40,7 @@ def demo(
     """
     if source and not model:
         click.echo(f"The demo's model knows only its conveyor; try --model {DEFAULT_DETECTOR}.", err=True)
-    model_path = _find_model(model) if model else MODEL
+    model_path = _find_model(model, source) if model else MODEL
     conveyor = Conveyor(seconds=_lap_s(seconds), fps=FPS)
     follower = Follower(seconds)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -83,8 +86,15 @@ def _find_source(text: str) -> str:
     return source.address
 
 
-def _find_model(text: str) -> Path:
-    path = model_file(Path(text).expanduser())
+def _camera_size(source: str) -> Size | None:
+    with suppress(EdgedError):  # The daemon will say what is wrong with the camera, and keep trying.
+        return probe(CameraConfig(source=parse_source(_find_source(source), Path.cwd()))).size
+    return None
+
+
+def _find_model(text: str, source: str | None) -> Path:
+    is_made = text in CATALOG and CATALOG[text].is_made
+    path = model_file(Path(text).expanduser(), _camera_size(source) if source and is_made else None)
     read_model(path)  # Refuses a wrong file before anything has started.
     return path.absolute()
 

@@ -20,19 +20,22 @@ from edged.sources.reader import Reader
 from edged.sources.video import read_to_end
 from scripts.scoring.identities import idf1, read_tracks
 from tests.support import needs
+from tests.support.catalog import yolox_int8
 
 MODELS = {
-    "yolov8n": "data/models/yolov8n_full_integer_quant_416.tflite",
-    "yolox": "data/models/yolox_nano_fp16.tflite",
-    "ssd": needs.SSD,
+    "yolov8n": partial(needs.shared, "data/models/yolov8n_full_integer_quant_416.tflite"),
+    "yolox": partial(needs.shared, "data/models/yolox_nano_fp16.tflite"),
+    "yolox-int8": partial(yolox_int8, (416, 416)),
+    "yolox-int8-wide": partial(yolox_int8, (416, 256)),
+    "ssd": partial(needs.shared, needs.SSD),
 }
 TRUE_BOX_SCORE = 0.9
 
 
 def model_config(name: str) -> ModelConfig:
-    """One of the three models. YOLOX has no labels of its own."""
+    """One of the models. The published YOLOX has no labels of its own."""
     labels = {"labels": needs.shared("data/labels/coco_labels.txt")} if name == "yolox" else {}
-    return ModelConfig(path=needs.shared(MODELS[name]), threads=1, **labels)
+    return ModelConfig(path=MODELS[name](), threads=1, **labels)
 
 
 @dataclass(frozen=True)

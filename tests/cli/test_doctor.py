@@ -449,3 +449,10 @@ def test_the_environment_file_is_read_as_systemd_does():
 def test_an_unknown_user_is_refused(tmp_path):
     result = run("doctor", "--user", "no-such-user")
     assert (result.exit_code, "no user named no-such-user" in result.stderr) == (1, True)
+
+
+def test_a_model_that_could_be_faster_gets_a_warning(site):
+    site.add_classifier()
+    (warning,) = [each for each in site.doctor() if each["check"] == "speed" and each["name"] == "second"]
+    assert (warning["status"], "computes in uint8" in warning["message"]) == ("warn", True)
+    assert warning["fix"] == f"run: edged optimize {needs.shared(CLASSIFIER)} -o faster.tflite"

@@ -1,6 +1,7 @@
 import hashlib
 import os
 import pty
+import re
 import select
 import shutil
 import stat
@@ -33,6 +34,7 @@ from tests.runtime import tiny
 from tests.sources.clips import make
 from tests.support import needs
 from tests.support.broker import Mosquitto
+from tests.support.catalog import INT8, as_downloaded, yolox_int8
 from tests.support.certificates import Authority
 from tests.support.commands import run
 from tests.support.daemon import Daemon
@@ -145,14 +147,14 @@ def test_answers_that_cannot_be_tried_now_can_be_kept(path):
         terminal.answer("Change the answer", "K")
         terminal.answer("Home Assistant?")
         terminal.answer("Model to download")
-        terminal.expect(f"edged models pull yolox-nano --dir {path.parent}/models")
+        terminal.expect(f"edged models pull yolox-nano-int8 --dir {path.parent}/models")
         terminal.answer("Change the answer", "k")
         terminal.answer("What to look for", "person")
         terminal.answer("live page")
         assert terminal.status() == 0
     config = load_config(path).config
     assert (str(config.cameras["camera"].source), config.mqtt.port) == ("/dev/video987", port)
-    assert config.models["main"].path == path.parent / "models/yolox-nano/yolox-nano.tflite"
+    assert config.models["main"].path == path.parent / "models/yolox-nano-int8/yolox-nano-int8.tflite"
 
 
 @pytest.mark.parametrize("keys", [["n"], ["y", "\x03"], ["y", "\x04"]])
@@ -178,7 +180,7 @@ def test_a_catalog_model_is_downloaded_beside_the_config(path, flags, tmp_path, 
         return Download(name, hashlib.sha256((tmp_path / name).read_bytes()).hexdigest())
 
     entry = catalog.Entry("detect", "Parts", pinned("parts.tflite"), pinned("labels.txt"))
-    monkeypatch.setitem(catalog.CATALOG, "yolox-nano", entry)
+    monkeypatch.setitem(catalog.CATALOG, catalog.DEFAULT_DETECTOR, entry)
     with ThreadingHTTPServer(
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
     ) as mirror:
@@ -188,6 +190,22 @@ def test_a_catalog_model_is_downloaded_beside_the_config(path, flags, tmp_path, 
         mirror.shutdown()
     assert (result.exit_code, "detect, 3 labels" in result.stdout) == (0, True)
     assert load_config(path).config.models["main"].path.read_bytes() == MODEL.read_bytes()
+
+
+@pytest.mark.slow
+def test_the_usual_model_is_made_in_the_cameras_shape(path):
+    (models := path.parent / "models").mkdir(parents=True)
+    as_downloaded(INT8, models)
+    result = run("init", "--camera", needs.shared("data/clips/noisy360.mp4"), "--broker", "none")
+    assert (result.exit_code, "edged optimize" in result.stdout) == (0, False)
+    assert load_config(path).config.models["main"].path.read_bytes() == yolox_int8((416, 256)).read_bytes()
+
+
+def test_it_says_when_a_model_could_be_faster(flags):
+    model = needs.shared("data/models/mobilenet_v1_0.25_224_1_metadata_1.tflite")
+    result = run("init", *flags[:2], "--broker", "none", "--model", model)
+    assert result.exit_code == 0
+    assert re.search(r"edged optimize \S+metadata_1.tflite -o faster.tflite --pictures", result.stdout)
 
 
 @pytest.mark.slow

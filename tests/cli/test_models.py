@@ -1,6 +1,6 @@
-import csv
 import hashlib
 import json
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -9,8 +9,10 @@ import pytest
 
 from edged.model import catalog, download
 from edged.model.download import Download
+from edged.tflite.model_file import read_model
 from scripts.conveyor.scene import MODEL as PARTS
 from tests.support import needs
+from tests.support.catalog import INT8, shared_file, source_of, yolox_int8
 from tests.support.commands import run, run_json
 from tests.support.process import free_port
 
@@ -151,13 +153,9 @@ def test_a_name_that_is_no_model_gets_a_hint(mirror, tmp_path):
 
 def publish(entry, mirror):
     """Serves the publisher's files of an entry, and gives the licence that is on record for its model."""
-    with needs.shared("data/sources.tsv").open() as table:
-        rows = csv.DictReader(table, delimiter="\t")
-        sources = {f"{row['repository']}/raw/{row['commit']}/{row['path']}": row for row in rows}
     for pinned in filter(None, (entry.model, entry.labels)):
-        content = needs.shared(f"data/{sources[pinned.path]['file']}").read_bytes()
-        mirror.answers[f"/{pinned.path}"] = (200, {}, content)
-    return sources[entry.model.path]["licence"]
+        mirror.answers[f"/{pinned.path}"] = (200, {}, shared_file(pinned).read_bytes())
+    return source_of(entry.model)["licence"]
 
 
 @pytest.mark.parametrize("name", [name for name in catalog.CATALOG if not name.startswith("mobiledet")])
@@ -171,8 +169,45 @@ def test_an_entry_is_the_publishers_file_and_needs_no_setting(name, mirror):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["yolox-nano", "yolov8n", "yolo26n", "ssd-mobilenet", "yolov8n-pose"])
+@pytest.mark.parametrize("name", [INT8, "yolox-nano", "yolov8n", "yolo26n", "ssd-mobilenet", "yolov8n-pose"])
 def test_a_detector_has_the_accuracy_that_is_listed(name, mirror):
     publish(catalog.CATALOG[name], mirror)
     (summary,) = run_json("eval", name, needs.shared("data/coco"), "--threads", 1)
     assert summary["map50"] == pytest.approx(catalog.CATALOG[name].accuracy.value, abs=0.02)
+
+
+@pytest.mark.slow
+def test_the_int8_model_is_made_at_any_size_and_replaces_only_itself(mirror, tmp_path):
+    publish(catalog.CATALOG[INT8], mirror)
+    model = tmp_path / run("models", "pull", INT8, "--size", "416x256").stdout.strip()
+    assert model.read_bytes() == yolox_int8().read_bytes()
+    mirror.asked.clear()
+    assert run("models", "pull", INT8).exit_code == 0
+    assert model.read_bytes() == yolox_int8().read_bytes()
+
+    run("models", "pull", INT8, "--size", "320X416")
+    alone = shutil.copy(model, tmp_path / "alone.tflite")
+    assert read_model(model).inputs[0].shape == (1, 416, 320, 3)
+    (found,) = run_json("infer", alone, needs.shared("data/images/bus.jpg"))
+    assert {each["label"] for each in found["detections"]} == {"bus", "person"}
+
+    for own in (b"retrained", model.read_bytes() + b"\0"):
+        model.write_bytes(own)
+        assert "is not the catalog's file" in run("models", "pull", INT8, "--size", "416x256").stderr
+        assert model.read_bytes() == own
+    assert not mirror.asked
+
+
+def test_a_downloaded_model_has_no_other_size(mirror):
+    assert (
+        "edged optimize yolov8n --size 416x256"
+        in run("models", "pull", "yolov8n", "--size", "416x256").stderr
+    )
+    assert not mirror.asked
+
+
+@pytest.mark.parametrize(
+    ("camera", "size"), [((1280, 720), (416, 256)), ((640, 480), (416, 320)), ((720, 1280), (256, 416))]
+)
+def test_a_made_model_takes_the_cameras_shape(camera, size):
+    assert catalog.size_for(INT8, camera) == size

@@ -9,7 +9,7 @@ from edged.offline.crossings import totals
 from edged.pipeline.replay import replay
 from scripts.scoring.clips import MODELS, Clip, model_config
 from scripts.scoring.identities import idf1
-from tests.support import clips, needs
+from tests.support import clips
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def made(tmp_path_factory):
 
 @pytest.fixture
 def model(load):
-    return lambda name: load(needs.shared(MODELS[name]), labels=model_config(name).labels)
+    return lambda name: load(MODELS[name](), labels=model_config(name).labels)
 
 
 def events_of(model, video, **settings):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from edged.cli.options import json_option
+from edged.cli.options import json_option, size_option
 from edged.cli.printing import print_json, print_line, print_table, progress
 from edged.model import catalog
 
@@ -35,6 +35,7 @@ def list_models(as_json: bool) -> None:
                 "licence": entry.licence,
                 "url": f"{catalog.ORIGIN}/{entry.model.path}",
                 "sha256": entry.model.sha256,
+                "made": entry.is_made,
                 "cpu_ms": entry.cpu_ms,
                 "accuracy": entry.accuracy and entry.accuracy._asdict(),
             }
@@ -63,11 +64,12 @@ def _row(name: str, entry: catalog.Entry) -> tuple[str, ...]:
     show_envvar=True,
     help=f"A server that has the same paths as {catalog.ORIGIN}.",
 )
+@size_option
 @json_option
-def pull(name: str, folder: Path, mirror: str | None, as_json: bool) -> None:
+def pull(name: str, folder: Path, mirror: str | None, size: catalog.Size | None, as_json: bool) -> None:
     """Download a model, and print its path. Its labels come too, and each file's SHA-256 is checked."""
     with progress("bytes") as show:
-        model, labels = catalog.pull(name, folder, mirror, show)
+        model, labels = catalog.pull(name, folder, mirror, show, size)
     if as_json:
         print_json({"name": name, "path": str(model), "labels": labels and str(labels)})
     else:

@@ -54,10 +54,10 @@ class ConfigFolder:
         except (InputError, Mistake):
             return True
 
-    def pull_model(self, name: str) -> Path:
+    def pull_model(self, name: str, size: catalog.Size | None) -> Path:
         """Downloads a catalog model, and gives its path."""
         with _writing(self.models), progress("bytes") as show:
-            return catalog.pull(name, self.models, on_progress=show).model
+            return catalog.pull(name, self.models, on_progress=show, size=size).model
 
     def copy_model(self, source: Path) -> Path:
         """Copies a model into a folder named for its content, so that no older config loses its own."""

@@ -31,9 +31,9 @@ from edged.decoders.recognition import recognise
 from edged.doctor.account import Account
 from edged.doctor.examination import examine_camera, examine_model
 from edged.doctor.finding import Finding, failure
-from edged.doctor.parts import check_broker
+from edged.doctor.parts import check_broker, check_speed
 from edged.doctor.running import Running
-from edged.model.catalog import CATALOG, unknown_model
+from edged.model.catalog import CATALOG, Size, size_for, unknown_model
 from edged.tflite.model_file import read_model
 
 MODEL_NAME = "main"
@@ -42,7 +42,7 @@ _ENVIRONMENTS = Path("/opt/edged")  # Where the installer puts those for the Cor
 Tried = tuple[Keys, list[Finding]]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Interview:
     """Settles the sections of a config one by one, from flags or from questions."""
 
@@ -51,13 +51,16 @@ class Interview:
     running: Running
     may_ask: bool
     keep_failed: bool
+    _camera_size: Size | None = None
 
     def camera(self, name: str, given: TypedAddress | None) -> Keys:
         """Settles the camera, and gives its keys."""
 
         def attempt(answer: TypedAddress) -> Tried:
             keys = camera_keys(with_stream(answer, self.may_ask))
-            return keys, examine_camera(name, validated(CameraConfig, keys), self.account, self.running)
+            findings = examine_camera(name, validated(CameraConfig, keys), self.account, self.running)
+            self._camera_size = findings[0].size
+            return keys, findings
 
         return self._settle("camera", given, questions.ask_camera, attempt)
 
@@ -127,16 +130,21 @@ class Interview:
     def _attempt_model(self, answer: TypedAddress) -> Tried:
         name = answer.address.lower()
         if name in CATALOG:
+            size = size_for(name, self._camera_size)
             try:
-                path = self.folder.pull_model(name)
+                path = self.folder.pull_model(name, size)
             except ModelError as error:
                 later = f"once that is mended, run: edged models pull {name} --dir {self.folder.models}"
+                later += f" --size {size[0]}x{size[1]}" if size else ""
                 finding = Finding("model", MODEL_NAME, "fail", str(error), later)
                 return {"path": f"models/{name}/{name}.tflite"}, [finding]
         else:
             path = self.folder.copy_model(_picture_model(answer.address))
         keys = {"path": str(path), "python": _own_python(path)}
-        findings = examine_model(MODEL_NAME, validated(ModelConfig, keys), self.account, self.running)
+        config = validated(ModelConfig, keys)
+        findings = examine_model(MODEL_NAME, config, self.account, self.running) + check_speed(
+            MODEL_NAME, config
+        )
         return keys | {"path": str(path.relative_to(self.folder.path))}, findings
 
 
