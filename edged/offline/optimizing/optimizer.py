@@ -131,7 +131,7 @@ class Optimizer:
             step = self._judge("quantize", graph, is_exact=False)
         except ModelError as error:
             return Step("quantize", note=error.problem)
-        return replace(step, note=step.note or f"{len(in_float)} of {count} layers stay float")
+        return replace(step, note=step.note or f"{len(in_float)} of {count} layers stay float as sensitive")
 
     def _judge(self, name: str, graph: Graph, is_exact: bool) -> Step:
         step = self._measured(name, self.best, graph, self._reference)
