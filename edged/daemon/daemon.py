@@ -16,7 +16,7 @@ from edged.daemon.notify import Notifier
 from edged.daemon.reload.reloader import Outcome, Reloader
 from edged.daemon.service import Service
 
-TICK_S = 0.5
+TICK_S, QUICK_TICK_S = 1.0, 0.5
 MAX_STOP_S = 4
 MAX_MIGRATION_S = 3600  # How long systemd waits for the event log to open. A large old one is copied first.
 
@@ -50,12 +50,17 @@ class Daemon:
                 if self._service:
                     self._supervise(self._service)
                 with suppress(queue.Empty):
-                    self._work.get(timeout=TICK_S)()
+                    self._work.get(timeout=self._tick_s())()
         finally:
             self._notifier.send("STOPPING=1")
             if self._service:
                 self._service.close()
         log.info("stopped")
+
+    def _tick_s(self) -> float:
+        """How long to wait for work. It is less while a file is being saved, or if `health` is due sooner."""
+        interval_s = self._service.device.config.health_interval_s if self._service else TICK_S
+        return QUICK_TICK_S if self._reloader.is_change_pending or interval_s < TICK_S else TICK_S
 
     def _on_stop_signal(self, *_: object) -> None:
         self._work.put(self._stop)

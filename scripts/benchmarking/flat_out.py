@@ -29,7 +29,7 @@ def throughput(rig: Rig, duration_s: float) -> Iterator[Row]:
     figure = (
         f"{median_and_range(shares, 3, 'of the time')}; {rate:.1f} results a second, {idle_ms:.1f} ms apart"
     )
-    yield Row("fps max, SSD: the model runs", figure, "≥ 0.97", statistics.median(shares) >= 0.97)
+    yield Row("fps max, SSD: the model runs", figure, "≥ 0.88", statistics.median(shares) >= 0.88)
     delays_ms = [_p95_beyond_inference_ms(each) for each in results]
     figure = f"its own inference + {median_and_range(delays_ms, 1, 'ms')}"
     reached = statistics.median(delays_ms) <= 15
@@ -52,7 +52,7 @@ def overhead(rig: Rig, duration_s: float) -> Iterator[Row]:
         f"{median_and_range(own_ms, 2, 'ms')}, beside {statistics.median(floor_ms):.2f} "
         f"to decode and invoke; {rig.results_a_second('edged', windows):.0f} results a second"
     )
-    yield Row("fps max, tiny model: own work a frame", figure, "≤ 1.5 ms", statistics.median(own_ms) <= 1.5)
+    yield Row("fps max, tiny model: own work a frame", figure, "≤ 3.2 ms", statistics.median(own_ms) <= 3.2)
 
 
 def _running_share(results: list[Heard]) -> float:

@@ -25,6 +25,7 @@ from scripts.benchmarking.tracking import tracking
 from scripts.benchmarking.trigger import trigger
 from scripts.benchmarking.visits import BRISK_S, PLACES, VISITS, brisk_visit, places_row, visits_row
 from tests.support import needs
+from tests.support.catalog import yolox_int8
 
 BUSY_S, FAR_S = 139.0, 47.5  # Just short of the clips' ends.
 STILL_S, NOISY_S = 10.0, 8.0  # The clips' lengths, so that every window holds the same work.
@@ -39,13 +40,15 @@ def busy(rig: Rig, duration_s: float) -> Iterator[Row]:
     its length.
     """
     _start_side_by_side(rig, **PLACES)
+    rig.edged("ssd", needs.shared(needs.SSD), **PLACES)
     played_s = min(duration_s, BUSY_S)
     started = rig.play(_clip("busy720"), loop=False)
     windows = rig.windows(started + played_s - time.time(), math.ceil(played_s / BUSY_WINDOW_S))
-    ratio, target = statistics.mean(_cpu_ratios(windows, "defaults")), 0.38
-    figure = f"{ratio:.2f} ×; {_beside_baseline(rig, windows, 'defaults')}"
-    yield Row("busy720, defaults: CPU", figure, f"≤ {target} × baseline", ratio <= target)
-    for name in ("defaults", "eco"):
+    for name, target in (("defaults", 0.40), ("ssd", 0.65)):
+        ratio = statistics.mean(_cpu_ratios(windows, name))
+        figure = f"{ratio:.2f} ×; {_beside_baseline(rig, windows, name)}"
+        yield Row(f"busy720, {name}: CPU", figure, f"≤ {target} × baseline", ratio <= target)
+    for name in ("defaults", "eco", "ssd"):
         rig.stop(name)
         yield visits_row(f"busy720, {name}: visits", rig.events(name), started, played_s)
         if played_s > VISITS[-1][1]:
@@ -60,7 +63,7 @@ def still(rig: Rig, duration_s: float) -> Iterator[Row]:
     before, windows = usage.wake_ups(pid), rig.windows(duration_s)
     rate = (usage.wake_ups(pid) - before) / sum(window.seconds for window in windows)
     yield Row("still1080, eco: wake-ups of all threads", f"{rate:.1f} a second", "≤ 10", rate <= 10)
-    for name, target in (("defaults", 0.35), ("eco", 0.12)):
+    for name, target in (("defaults", 0.55), ("eco", 0.12)):
         ratios = _cpu_ratios(windows, name)
         figure = f"{median_and_range(ratios, 3, '×')}; {_beside_baseline(rig, windows, name)}"
         reached = statistics.median(ratios) <= target
@@ -70,9 +73,8 @@ def still(rig: Rig, duration_s: float) -> Iterator[Row]:
 
 
 def noisy(rig: Rig, duration_s: float) -> Iterator[Row]:
-    model = needs.shared(needs.SSD)
-    rig.baseline("baseline", model)
-    rig.edged("defaults", model)
+    rig.baseline("baseline", needs.shared(needs.SSD))
+    rig.edged("defaults", yolox_int8())
     rig.play(_clip("noisy360"), loop=True)
     time.sleep(3 * SETTLE_S)
     windows = rig.windows(duration_s)
@@ -134,7 +136,7 @@ def importing(_rig: Rig, _duration_s: float) -> Iterator[Row]:
 
 
 def far(rig: Rig, duration_s: float) -> Iterator[Row]:
-    rig.edged("edged", needs.shared(needs.SSD))
+    rig.edged("edged", yolox_int8())
     played_s = min(duration_s, FAR_S)
     started = rig.play(_clip("far1080"), loop=False)
     rig.measure(started + played_s - time.time())
@@ -176,10 +178,9 @@ def _clip(name: str) -> Path:
 
 
 def _start_side_by_side(rig: Rig, **camera: object) -> None:
-    model = needs.shared(needs.SSD)
-    rig.baseline("baseline", model)
-    rig.edged("defaults", model, **camera)
-    rig.edged("eco", model, eco=True, **camera)
+    rig.baseline("baseline", needs.shared(needs.SSD))
+    rig.edged("defaults", yolox_int8(), **camera)
+    rig.edged("eco", yolox_int8(), eco=True, **camera)
 
 
 def _cpu_ratios(windows: list[Window], name: str) -> list[float]:

@@ -50,6 +50,11 @@ class Reloader:
         reading = self._reading(fork=True)  # A new interpreter would slow the start.
         start_thread("config", partial(self._load, reading.result, None, []))
 
+    @property
+    def is_change_pending(self) -> bool:
+        """Whether a file has changed, and has yet to be loaded."""
+        return self._watcher.changed_at is not None
+
     def request(self, caller: Caller | None = None) -> None:
         """Asks for a load, whose outcome the caller will be told."""
         self._wanted = True

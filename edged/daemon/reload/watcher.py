@@ -16,11 +16,11 @@ class Watcher:
 
     def __init__(self) -> None:
         self._stamps: dict[Path, Stamp] = {}
-        self._changed_at: float | None = None
+        self.changed_at: float | None = None
 
     def watch(self, paths: Iterable[Path]) -> None:
         """Watches these files alone. Call it before reading them, so that no change slips in between."""
-        self._stamps, self._changed_at = stamps(paths), None
+        self._stamps, self.changed_at = stamps(paths), None
 
     def watch_too(self, paths: Iterable[Path]) -> None:
         """Watches these files as well."""
@@ -30,8 +30,8 @@ class Watcher:
         """Whether a file has changed, and all have been quiet since for a moment."""
         now, current = time.monotonic(), stamps(self._stamps)
         if current != self._stamps:
-            self._stamps, self._changed_at = current, now
-        return self._changed_at is not None and now - self._changed_at >= QUIET_S
+            self._stamps, self.changed_at = current, now
+        return self.changed_at is not None and now - self.changed_at >= QUIET_S
 
 
 def named_files(config: Config) -> list[Path]:

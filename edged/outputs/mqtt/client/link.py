@@ -81,6 +81,11 @@ class Link:
         return not self._subscribing
 
     @property
+    def has_unconfirmed(self) -> bool:
+        """Whether the broker has yet to confirm anything, live messages included."""
+        return bool(self._unconfirmed or self._subscribing)
+
+    @property
     def room(self) -> int:
         """How many more messages of QoS 1 may be sent now."""
         # Where one may be throttled, the next must not overtake it.

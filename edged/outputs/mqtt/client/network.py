@@ -31,7 +31,7 @@ HANG_UPS_OF_A_TWIN = 3
 MAX_CONNECT_S = 300.0  # For the watchdog. A name lookup has no timeout of ours.
 FLUSH_S = 1.0
 CLOSE_S = 1.7
-_TICK_S = 0.5
+_TICK_S, _IDLE_TICK_S = 0.5, 3.0
 _OVERDUE = "events have waited over a minute"
 
 log = logging.getLogger(__name__)
@@ -182,9 +182,16 @@ class Network:
         self.send_queue.send_urgent(link)
         more = delivery.send()
         self.send_queue.send(link, events_wait=delivery.is_behind)
-        link.wait(0 if more else 0.02 if self._closing.is_set() else _TICK_S, self.send_queue.wake_fd)
+        link.wait(0 if more else self._tick_s(link), self.send_queue.wake_fd)
         while link.inbox:
             self._on_message(link.inbox.popleft())
+
+    def _tick_s(self, link: Link) -> float:
+        """How long to wait for the socket. With nothing under way, only the keepalive needs attention."""
+        if self._closing.is_set():
+            return 0.02
+        is_quiet = self.idle and not link.has_unconfirmed
+        return max(_TICK_S, min(_IDLE_TICK_S, self._config.keepalive_s / 5)) if is_quiet else _TICK_S
 
     def _say_goodbye(self, link: Link) -> bool:
         """Sends the final messages. False if the broker may lack them, so that it must publish the will."""
