@@ -17,6 +17,7 @@ from edged.daemon.reload.loaded_config import prepare
 from edged.events.tally import Tally
 from edged.outputs.mqtt.topics import Topics
 from edged.pipeline import replay as pipeline
+from edged.pipeline.coverage import CoverageStatus
 from edged.pipeline.replay import Step
 
 MAX_INFERENCE_MS = 60_000
@@ -75,7 +76,7 @@ class Replayer:
         self._loaded.close()
 
     def _payloads(self, steps: Iterable[Step]) -> Iterator[tuple[str, Json]]:
-        tally, seq, state, view = Tally(), 0, None, None
+        tally, seq, state, view, coverage = Tally(), 0, None, None, CoverageStatus()
         for step in steps:
             if step.report and step.report.subject is None:
                 # How long it took is the one thing in a result that differs from run to run.
@@ -89,6 +90,8 @@ class Replayer:
                 yield "state", state
             if self.camera.check_view and view != (view := step.view):
                 yield "view", step.view.payload
+            if coverage != (coverage := step.coverage):
+                yield "coverage", coverage.payload
 
 
 def _chosen(file: ConfigFile, name: str | None) -> str:

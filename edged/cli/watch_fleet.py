@@ -10,8 +10,18 @@ from edged.core.payloads import Json
 from edged.outputs.mqtt.client.probe import Received
 
 MAX_DEVICES = 100_000
-_COLUMNS = ("device", "status", "health", "cameras", "cpu_percent", "temperature_c", "version", "problems")
-_HEADINGS = ("DEVICE", "STATUS", "HEALTH", "CAMERAS", "CPU %", "°C", "VERSION", "PROBLEMS")
+_COLUMNS = (
+    "device",
+    "status",
+    "health",
+    "cameras",
+    "watching",
+    "cpu_percent",
+    "temperature_c",
+    "version",
+    "problems",
+)
+_HEADINGS = ("DEVICE", "STATUS", "HEALTH", "CAMERAS", "WATCHING", "CPU %", "°C", "VERSION", "PROBLEMS")
 
 
 class Fleet:
@@ -72,4 +82,7 @@ def _from_health(health: Any) -> Json:
             row[key] = figure if isinstance(figure := health["system"].get(key), int | float) else None
         states = [camera["state"] for camera in health["cameras"].values()]
         row["cameras"] = f"{states.count('online')}/{len(states)}"
+        reasons = [camera["reason"] for camera in health["cameras"].values()]  # An older edged gives none.
+        why = ", ".join(sorted(set(filter(None, reasons))))
+        row["watching"] = plain(f"{reasons.count(None)}/{len(reasons)} {why}".strip(), 64)
     return row

@@ -7,6 +7,8 @@ from typing import Any, Literal, Self
 from edged.core.geometry import Box
 
 EventType = Literal["appeared", "left", "entered", "exited", "crossed", "changed", "lingered", "classified"]
+# Only the first is sent. The others make a classifier's label in the state null, and bring it back.
+LabelEventType = Literal["changed", "cleared", "restored"]
 Direction = Literal["left", "right", "up", "down"]
 
 
@@ -26,8 +28,7 @@ class Track:
 class Event:
     """Something that happened in a camera's view. All the events of one track carry the same label."""
 
-    # `cleared` sets a classifier's label in the state to null. It is sent to nobody, as it has no label.
-    type: EventType | Literal["cleared"]
+    type: EventType | LabelEventType
     camera: str
     time: float  # Seconds since the epoch.
     position_s: float
@@ -41,7 +42,7 @@ class Event:
     line: str | None = None
     direction: Direction | None = None
     previous: str | None = None
-    already_there: bool | None = None  # On `appeared`: it stood there when the camera was first looked at.
+    already_there: bool | None = None  # The track's object stood there when the camera was first looked at.
     kind: str | None = None  # What a second model takes the object for.
     kind_score: float | None = None
     way: Literal["in", "out"] | None = None  # On a line with `in`.
@@ -60,4 +61,4 @@ class Event:
 
 def published(events: Iterable[Event]) -> list[Event]:
     """The events that users receive. The others only change the state."""
-    return [event for event in events if event.type != "cleared"]
+    return [event for event in events if event.type not in ("cleared", "restored")]

@@ -1,5 +1,6 @@
 """The running cameras, and a loop for each model that they use. A new config changes only what differs."""
 
+import logging
 import time
 from concurrent.futures import Executor
 from datetime import datetime
@@ -11,9 +12,10 @@ from edged.events.clock import EARLIEST_TRUE_TIME
 from edged.model.model import Model
 from edged.outputs.output import Device
 from edged.pipeline.camera import Camera, CameraOutput
+from edged.pipeline.coverage import Reason
 from edged.pipeline.loop import Loop
 
-MAX_GAP_S = 60.0  # A longer time between two calls of `supervise` was not watched.
+log = logging.getLogger(__name__)
 
 
 class Cameras:
@@ -23,7 +25,6 @@ class Cameras:
         self._device, self._output = device, output
         self._views = CameraViews(device.config.state_dir, disk)
         self._loops: dict[Model, Loop] = {}
-        self._supervised_at = time.monotonic()
 
     @property
     def finished(self) -> bool:
@@ -35,15 +36,17 @@ class Cameras:
         """Makes, changes and removes cameras. A new one infers nothing until `serve` is called."""
         device, cameras = self._device, {}
         for name in device.cameras.keys() - device.config.cameras.keys():
-            device.cameras[name].pause()
+            self._stop(device.cameras[name])
             device.problems.forget(f"cameras.{name}")
         view_checks = self._views.configure(device.config.cameras)
         for name, config in device.config.cameras.items():
             if camera := device.cameras.get(name):
                 camera.configure(config, device.models)
             else:
-                paused = self._should_pause(name, config)
+                paused = self._pause_reason(name, config)
                 camera = Camera(name, config, device.models, device.log.tally(name), self._output, paused)
+                camera.coverage.dark_s = 3600 * (device.log.recall(f"dark_hours/{name}") or 0)
+                _log_pause(name, paused)
                 device.problems.watch(f"cameras.{name}", partial(getattr, camera, "problem"))
             cameras[name], camera.view = camera, view_checks[name]
         device.cameras = cameras
@@ -59,31 +62,45 @@ class Cameras:
 
     def supervise(self) -> None:
         """Pauses and resumes the cameras, and saves their views and the time that they watched."""
-        log, since, now = self._device.log, self._supervised_at, time.monotonic()
-        self._supervised_at = now
         for name, camera in self._device.cameras.items():
-            if not self._should_pause(name, camera.config):
+            if not (reason := self._pause_reason(name, camera.config)):
                 camera.resume()
-            elif camera.status != "paused":
-                camera.pause()
-            can_count = (camera.status, camera.view.status.view, camera.problem) == ("online", "ok", None)
-            if can_count and camera.model.ready and now - since < MAX_GAP_S:
-                log.add_watched(name, camera.config.lines, since, now)
-        if not log.failure:  # Otherwise the state folder is another daemon's, or failing.
+            elif (camera.status, camera.coverage.status.reason) != ("paused", reason):
+                camera.pause(reason)
+                _log_pause(name, reason)
+            self._save_coverage(camera)
+        if not self._device.log.failure:  # Otherwise the state folder is another daemon's, or failing.
             self._views.save_if_due()
 
     def pause(self) -> None:
         """Ends every track, and lets go of the sources."""
         for camera in self._device.cameras.values():
-            camera.pause()
+            self._stop(camera)
 
     def join(self, deadline: float) -> None:
         """Waits until that monotonic time for the sources to close."""
         for camera in self._device.cameras.values():
             camera.join(max(0.0, deadline - time.monotonic()))
 
-    def _should_pause(self, name: str, config: CameraConfig) -> bool:
-        return self._device.log.is_paused(name) or not is_open(config, time.time())
+    def _stop(self, camera: Camera) -> None:
+        camera.pause("offline")
+        self._save_coverage(camera)
+
+    def _save_coverage(self, camera: Camera) -> None:
+        """The dark hours are kept too, or a board that is off every night would never find a taped lens."""
+        for since, until in camera.coverage.take_watched():
+            self._device.log.add_watched(camera.name, camera.config.lines, since, until)
+        self._device.log.remember(f"dark_hours/{camera.name}", camera.coverage.dark_s // 3600 or None)
+
+    def _pause_reason(self, name: str, config: CameraConfig) -> Reason | None:
+        if self._device.log.is_paused(name):
+            return "paused"
+        return None if is_open(config, time.time()) else "closed"
+
+
+def _log_pause(name: str, reason: Reason | None) -> None:
+    if reason == "paused":
+        log.warning("cameras.%s: paused by a command, and not watching; to end that, run: edged resume", name)
 
 
 def is_open(config: CameraConfig, now: float) -> bool:

@@ -118,9 +118,11 @@ class Service:
 
     def status_line(self) -> str:
         """The one line that `systemctl status` shows."""
+        reasons = {name: camera.coverage.status.reason for name, camera in self.device.cameras.items()}
+        cameras = [f"{name} {reason or 'watching'}" for name, reason in reasons.items()]
         if problems := self.device.problems.current():
-            return "degraded: " + "; ".join(f"{part}: {message}" for part, message in problems.items())
-        cameras = [f"{name} {camera.status}" for name, camera in self.device.cameras.items()]
+            told = [f"{part}: {message}" for part, message in problems.items()]
+            return f"degraded: {'; '.join([*told, *cameras])}"
         broker = "broker connected" if self._mqtt.connected else "connecting to the broker"
         return f"ok: {', '.join([*cameras, broker if self._mqtt.publisher else 'no broker'])}"
 

@@ -214,8 +214,10 @@ class EventLog:
             rows.append(
                 EventRow.of(payload, state.number, epoch, bool(self._config.history)).shifted(shift_s)
             )
-        if len(rows) < len(events):  # The others have no row from which to apply them again.
-            self._note_change()
+        if any(event.type == "cleared" and not event.previous for event in events):
+            self._note_change()  # It has no row from which to apply it again.
+        elif len(rows) < len(events):
+            self._visible_changes = -1  # Whether a label holds is shown, and not stored.
         with self._lock:
             self._memory += rows
         return rows
@@ -317,6 +319,8 @@ class EventLog:
                 moved = row.number + stored.number, row.seq + stored.seq
                 self._memory.append(row._replace(number=moved[0], seq=moved[1], epoch=clock.epoch.number))
                 stored.tally(row.camera).apply(row.event())
+            for camera, tally in stored.tallies.items():
+                tally.known = since.tally(camera).known
             stored.number, stored.seq = stored.number + since.number, stored.seq + since.seq
 
     def _write(self, db: Database, everything: bool) -> None:

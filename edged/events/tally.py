@@ -61,14 +61,16 @@ class Tally:
     """What one camera's events add up to: the objects present, the line counts and the labels."""
 
     last_track: int = 0
-    label: str | None = None  # A classifier's.
-    zone_states: dict[str, str] = field(default_factory=dict)  # The label of each zone's classifier.
+    label: str | None = None  # The last that a classifier gave.
+    zone_states: dict[str, str] = field(default_factory=dict)  # The same for each zone's classifier.
     lines: dict[str, LineCounts] = field(default_factory=dict)
     _labels: dict[str, None] = field(default_factory=dict)
     _zone_labels: dict[str, dict[str, None]] = field(default_factory=dict)
     _kinds: dict[str, str] = field(default_factory=dict)  # The latest, by label.
     _open: dict[tuple[int | None, str | None], Event] = field(default_factory=dict)  # By track and zone.
     _latest: tuple[float, float] = (0.0, 0.0)  # The position and time of the latest event while any is open.
+    # The zones whose label still holds, and None for the camera's own. It does not outlast the process.
+    known: frozenset[str | None] = field(default=frozenset(), compare=False)
 
     @property
     def labels_seen(self) -> list[str]:
@@ -84,17 +86,13 @@ class Tally:
         self.last_track = max(self.last_track, event.track or 0)
         if not self._open or event.position_s > self._latest[0]:
             self._latest = event.position_s, event.time
-        if event.type == "changed" and event.zone:
-            _set(self.zone_states, event.zone, event.label, MAX_ZONES)
+        if event.type in ("changed", "cleared", "restored"):
+            self._apply_label(event)
         elif event.type == "classified" and event.kind:
             _set(self._kinds, event.label, event.kind, MAX_LABELS)
             for key, opened in self._open.items():  # So that a crash does not cost its `left` the kind.
                 if opened.track == event.track:
                     self._open[key] = replace(opened, kind=event.kind, kind_score=event.kind_score)
-        elif event.type == "changed":
-            self.label = event.label
-        elif event.type == "cleared":
-            self.label = None
         elif event.type in ("appeared", "entered"):
             self._open[event.track, event.zone] = event
             labels = _touch(self._zone_labels, event.zone, {}, MAX_ZONES) if event.zone else self._labels
@@ -103,6 +101,14 @@ class Tally:
             self._open.pop((event.track, event.zone), None)
         elif event.line:
             self.lines.setdefault(event.line, LineCounts()).add(event)
+
+    def _apply_label(self, event: Event) -> None:
+        is_cleared = event.type == "cleared"
+        if not event.zone:
+            self.label = event.previous if is_cleared else event.label
+        elif not is_cleared:
+            _set(self.zone_states, event.zone, event.label, MAX_ZONES)
+        self.known = self.known - {event.zone} if is_cleared else self.known | {event.zone}
 
     def follow_lines(self, lines: Mapping[str, LineConfig], newest: int) -> None:
         """Keeps the counts of a line that has kept its name or its place, and forgets those of the others.
@@ -132,7 +138,6 @@ class Tally:
                 position_s=position_s,
                 duration_s=position_s - opened.position_s,
                 reason="interrupted",
-                already_there=None,
             )
             for opened in sorted(self._open.values(), key=lambda event: event.zone is None)
         ]
@@ -141,13 +146,15 @@ class Tally:
         """The payload of the `state` topic."""
         classified = {
             "zone_labels": {
-                name: self.zone_states.get(name) for name, zone in config.zones.items() if zone.classify
+                name: self.zone_states.get(name) if name in self.known else None
+                for name, zone in config.zones.items()
+                if zone.classify
             },
             "kinds": {label: self._kinds.get(label) for label in config.classify},
         }
         classified = {key: entries for key, entries in classified.items() if entries}
         if task == "classify":
-            return {"label": self.label, **classified}
+            return {"label": self.label if None in self.known else None, **classified}
         kept = config.objects or ()
         return {
             "objects": self._present(None, [*kept, *self._labels]),

@@ -20,6 +20,7 @@ from edged.events.tally import Tally
 from edged.imaging.motion import thumbnail
 from edged.model.model import Model, Prepared
 from edged.pipeline.classify.classifiers import Classifiers
+from edged.pipeline.coverage import Coverage, Reason
 from edged.pipeline.gate import Gate, InferencePlan
 from edged.pipeline.privacy import public_frame, public_report
 from edged.pipeline.triggers import Reply, Triggers
@@ -82,13 +83,14 @@ class Camera:
         models: Mapping[str, Model],
         so_far: Tally,
         output: CameraOutput,
-        paused: bool,
+        paused: Reason | None,
         feed: Feed | None = None,
     ) -> None:
         """`models` has those that the config names. A recording brings its own `feed`, and so its clock."""
         self.name, self.config, self.model = name, config, models[config.model or ""]
         self.wake = threading.Event()  # Set when a frame arrives. The loop that serves it puts its own here.
         self.view = ViewCheck()  # The daemon replaces it with one that outlasts a restart.
+        self.coverage = Coverage()
         self.ring = PacketRing()
         self.feed = feed or Feed(config, ring=self.ring)
         self.report: Report | None = None
@@ -96,7 +98,7 @@ class Camera:
         self.finished = False  # Its file has ended, and all that it showed has been told.
         self._output, self._paused = output, paused
         self._scene = Scene(name, config, so_far.last_track + 1, so_far.label)
-        self._classifiers = Classifiers(name, so_far.zone_states)
+        self._classifiers = Classifiers(name, so_far.zone_states, self._is_visible)
         self._triggers = Triggers()
         self._lock = threading.RLock()
         self._generation = 0  # Rises when work that is under way no longer applies.
@@ -104,7 +106,9 @@ class Camera:
         self._seeing = False  # It has taken a frame since its tracks were last ended.
         self._rate, self._latency = Rate(), Durations()
         self._start_afresh(models)
-        if not paused:
+        if paused:
+            self.pause(paused)
+        else:
             self._start_feed()
 
     @property
@@ -137,7 +141,8 @@ class Camera:
             return None
         error = self.error  # A model that is unavailable tells of that itself.
         failure = str(_for_users(error)) if error and not isinstance(error, ModelUnavailable) else None
-        return self.feed.problem or failure or self._classifiers.problem or self.view.problem
+        cause = self.feed.problem or failure or self._classifiers.problem or self.view.problem
+        return cause or self.coverage.problem
 
     @property
     def login_refused(self) -> bool:
@@ -146,8 +151,12 @@ class Camera:
 
     def health(self) -> Json:
         """Its entry in `health`."""
+        reason = self.coverage.status.reason
         return {
             "state": self.status,
+            "watching": not reason,
+            "reason": reason,
+            "watched_s": round(self.coverage.watched_s),
             "view": self.view.status.view if self.config.check_view else None,
             "source_fps": self.feed.reader.rate.per_second(),
             "inference_fps": self._rate.per_second(),
@@ -161,8 +170,7 @@ class Camera:
         with self._lock, self._guarded():
             if self._paused or model is not self.model or (frame := self.feed.take()) is None:
                 return None
-            if self.config.check_view:
-                self.view.observe(frame)
+            self._check_view(frame)
             if not model.ready:
                 raise ModelUnavailable(f"the model {model.name} is not ready")
             if self._output.full:
@@ -173,12 +181,16 @@ class Camera:
             if self._triggers.want(frame):
                 self._gate.look_again()
             elif self.config.on_command:
+                self._skip(frame)
                 return None
             self._classifiers.watch_zones(frame)
             plan = self._gate.consider(frame, self._scene, model.input_size)
             self._choose_decode_mode()
-            if plan and self.config.zones_only:  # The gate serves only to choose the decode mode.
+            if plan and not plan.regions:
+                self._skip(frame)
+            elif plan and self.config.zones_only:  # The gate serves only to choose the decode mode.
                 self._gate.accept(plan)
+                self._skip(frame)
             elif plan:
                 boxes = inside(plan.regions, self.config.region or WHOLE)
                 prepared = tuple(model.prepare(frame.picture, box, self.config.ignore) for box in boxes)
@@ -197,6 +209,8 @@ class Camera:
             if request.generation == self._generation:
                 self._gate.accept(request.plan)
                 self._triggers.started(request.frame)
+                if not self.config.on_command:
+                    self.coverage.started()
 
     def finish(self, request: InferenceRequest) -> None:
         """Decodes the model's outputs, updates the scene with them, and hands on the report."""
@@ -204,10 +218,14 @@ class Camera:
             if request.generation != self._generation:
                 return
             self.collect_classifications()
-            self.report = public_report(self._classifiers.follow_tracks(self._report(request)), self.config)
-            if any(detection.track for detection in self.report.prediction.detections):
+            is_visible = self.model.task != "classify" or self._is_visible(request.frame, request.boxes[0])
+            report = self._classifiers.follow_tracks(self._report(request, is_visible))
+            if any(found.track for found in report.prediction.detections):
                 self.view.saw_objects(request.frame.position_s)
-            self._triggers.answer(self.report)
+            self.coverage.inferred(request.frame, self._scene.speeds, self._excuse())
+            self._account()
+            self.report = public_report(report, self.config)
+            self._triggers.answer(request.frame, self.report if is_visible else self._not_watching("dark"))
             self._output.report(self.report, self.config)
             self.error = None
             self._rate.tick()
@@ -222,19 +240,24 @@ class Camera:
                 self.error = None
                 self._rate.tick()
 
-    def end_tracks_if_offline(self) -> None:
-        """Ends the tracks of a camera that can no longer see. None of its frames may be under way."""
+    def tick(self, is_busy: bool) -> None:
+        """Follows the time, as when no frames come. It `is_busy` while one of its frames is under way."""
         with self._lock:
-            self._triggers.expire(self.feed.now())
+            feed, is_waiting = self.feed, is_busy or self.has_frame
+            self._triggers.expire(feed.now())
             self.ring.enable(self.config.save.clips and not self._paused)  # Once off, it empties in time.
-            ended, status = self.feed.ended, self.status
-            if self.has_frame:
+            if self._paused:
                 return
-            if self._seeing and status != "online":
-                self._interrupt(lost=not ended)
-            elif status == "offline" and self.feed.problem and (cleared := self._scene.clear_label()):
-                self._output.events(cleared)  # The label from before a restart or a pause.
-            self.finished = ended
+            ended = feed.ended
+            if not (feed.online or is_waiting):
+                self._interrupt("offline")
+                self.finished = ended
+                return
+            self.coverage.expect(feed.now(), feed.reader.timeline.count, self._excuse(is_waiting))
+            self._account()
+            if self.coverage.is_silent and self.coverage.status.reason != "slow":
+                self._clear_labels()
+            self._tell(self._classifiers.clear_labels(failing_only=True))
 
     def infer(self, reply: Reply) -> None:
         """Has the next frame that arrives inferred, and gives its report or an error to `reply`."""
@@ -246,6 +269,8 @@ class Camera:
             if not self.model.ready:
                 why = self.model.problem or "it is loading"
                 raise ModelUnavailable(f"the model {self.model.name} is not ready: {why}")
+            if (reason := self.coverage.status.reason) and reason != "offline":  # It has just come online.
+                raise self._not_watching(reason)
             self._triggers.add(self.feed.now(), reply)
             self._choose_decode_mode()
 
@@ -257,6 +282,7 @@ class Camera:
         """Takes the present view as the right one."""
         with self._lock:
             self.view.accept()
+            self._clear_labels()
 
     def configure(self, config: CameraConfig, models: Mapping[str, Model]) -> None:
         """Applies new settings or models. It reconnects, or ends its tracks, only where it must."""
@@ -266,13 +292,15 @@ class Camera:
                 return
             same_view = _view_settings(config) == _view_settings(old)
             closed = () if same_view and model.task == self.model.task else self._scene.interrupt()
+            if not same_view:
+                self._clear_labels()
             if model is not self.model or not same_view:
                 closed += self._scene.clear_label()
                 self._scene.recheck_parked()
             self.config, self.model = config, model
             self.report = self.report and public_report(self.report, config)
             self._start_afresh(models)
-            self._output.events(self._classifiers.with_kinds(closed + self._scene.configure(config)))
+            self._tell(self._classifiers.with_kinds(closed + self._scene.configure(config)))
             self.feed.reader.pace.fps = config.fps
             if _stream_settings(config) != _stream_settings(old) and not self._paused:
                 self._connect()
@@ -282,20 +310,20 @@ class Camera:
         if self._paused:  # Only the caller's thread changes this.
             with self._lock:
                 self._connect()
-                self._paused = False
+                self._paused = None
 
-    def pause(self) -> None:
-        """Ends its tracks, and lets go of the source altogether."""
+    def pause(self, reason: Reason) -> None:
+        """Ends its tracks, and lets go of the source altogether. Called again, it changes only the reason."""
         with self._lock:
-            self._paused = True
-            self._interrupt(lost=False)
+            self._paused = reason
+            self._interrupt(reason)
             self.feed.stop()
 
     def join(self, timeout_s: float) -> None:
         """Waits for the feed of a paused camera to end."""
         self.feed.join(timeout_s)
 
-    def _report(self, request: InferenceRequest) -> Report:
+    def _report(self, request: InferenceRequest, is_visible: bool) -> Report:
         # Frames that are inferred on command lie too far apart to make tracks.
         scene = Scene(self.name, self.config) if self.config.on_command else self._scene
         frame, boxes = request.frame, request.boxes
@@ -303,9 +331,50 @@ class Camera:
         seen = merged([self.model.finish(prepared, done.result(), scene.floor) for prepared, done in pairs])
         crops = [WHOLE if box == self.config.region else box for box in boxes]  # It can see no more.
         appearance = Appearance(frame.picture, request.thumbnail)
-        prediction, events = scene.update(seen, frame.position_s, frame.time, crops, appearance)
+        prediction, events = scene.update(seen, frame.position_s, frame.time, crops, appearance, is_visible)
         events, tracks = events if scene is self._scene else (), self._scene.tracks
         return Report(self.name, self.model.name, frame, prediction, events, tracks, boxes, scene.dropped)
+
+    def _check_view(self, frame: Frame) -> None:
+        if self.config.check_view:
+            before = self.view.status
+            self.view.observe(frame)
+            if self.view.status != before:
+                self._clear_labels()
+
+    def _is_visible(self, frame: Frame, box: Box) -> bool:
+        return not self.config.check_view or self.view.lets_classify(frame, box)
+
+    def _skip(self, frame: Frame) -> None:
+        """Takes a frame in which there is nothing for the camera's model to infer."""
+        self._scene.unchanged(frame.position_s, frame.time)
+        if not (self.config.zones_only and self._classifiers.problem):
+            follows_objects = self.model.task in ("detect", "pose") and not self.config.on_command
+            self.coverage.skipped(frame, self._excuse(), follows_objects)
+            self._account()
+
+    def _excuse(self, is_waiting: bool = True) -> Reason:
+        """The reason that fits, should evidence be missing although the source sends."""
+        if isinstance(self.error, Overloaded):
+            return "unknown"
+        if self.error or not self.model.ready or (self.config.zones_only and self._classifiers.problem):
+            return "model"
+        return "slow" if is_waiting else "unknown"
+
+    def _account(self) -> None:
+        self.coverage.account(self.view.status, self.view.doubted_since_s)
+
+    def _not_watching(self, reason: Reason) -> SourceError:
+        return SourceError(f"{self.name} is not watching: {reason}", fix="see the camera in health")
+
+    def _clear_labels(self) -> None:
+        """Makes every label unknown, until its classifier has looked again."""
+        self._gate.look_again()
+        self._tell([*self._scene.clear_label(), *self._classifiers.clear_labels()])
+
+    def _tell(self, events: Sequence[Event]) -> None:
+        if events:
+            self._output.events(events)
 
     def _choose_decode_mode(self) -> None:
         needs_frames = self._triggers or self._classifiers.busy
@@ -325,17 +394,25 @@ class Camera:
         """Gives up the work that is under way, and forgets which pictures have been inferred."""
         self._generation += 1
         self._gate = Gate(self.config, self.model.task)
-        self._classifiers.configure(self.config, models)
+        self.coverage.start_afresh(self.config.fps)
+        self._tell(self._classifiers.configure(self.config, models))
         self._triggers.start_over()
         self.ring.enable(self.config.save.clips and not self._paused)
 
-    def _interrupt(self, lost: bool) -> None:
-        """Ends all tracks. A camera that is `lost` also loses its label."""
+    def _interrupt(self, reason: Reason) -> None:
+        """Ends all tracks and labels, since it has stopped seeing. A file's last labels stay."""
+        self.coverage.conclude()
+        self._account()
+        self.coverage.interrupt(reason)
+        self._account()
+        self._triggers.fail(SourceError(f"{self.name} stopped seeing before a frame was inferred"))
+        if not self._seeing:
+            return
         self._start_afresh(self._classifiers.models)
         self.report, self._seeing = None, False
-        self._triggers.fail(SourceError(f"{self.name} stopped seeing before a frame was inferred"))
-        ended = self._classifiers.with_kinds(self._scene.interrupt())
-        self._output.events(ended + (self._scene.clear_label() if lost else ()))
+        self._tell(self._classifiers.with_kinds(self._scene.interrupt()))
+        if not self.feed.ended:
+            self._clear_labels()
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -349,7 +426,7 @@ class Camera:
                 log.exception("cameras.%s: a frame failed", self.name)
             self.error = error
             if self.report and self.feed.now() - self._failing_since > MAX_BLIND_S:
-                self._interrupt(lost=True)
+                self._interrupt(self._excuse(is_waiting=False))
             self._gate.look_again()
             self._triggers.fail(_for_users(error))
 

@@ -61,7 +61,7 @@ class Gate:
     def consider(
         self, frame: Frame, scene: Scene, input_size: tuple[int, int] | None
     ) -> InferencePlan | None:
-        """The plan for a frame, or None to skip it. The scene is told of one that shows nothing new.
+        """The plan for a frame, which has no regions if it shows nothing new. None passes it over unseen.
 
         A plan counts only once it is accepted, so it may be dropped for one at a newer frame.
         """
@@ -88,8 +88,7 @@ class Gate:
 
         overdue = not config.motion or now_s >= scene.due_s or next_s - self._whole_s > MAX_INTERVAL_S
         if not overdue and waited_s < wait_s:
-            scene.unchanged(now_s, frame.time)
-            return None
+            return InferencePlan(now_s, ())
         if not zoom:
             return InferencePlan(now_s, (WHOLE,), small)
         has_restless = now_s - self._restless_s >= _restless_wait_s(changes)

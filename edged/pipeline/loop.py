@@ -50,5 +50,4 @@ class Loop:
                     future.add_done_callback(lambda _: self._wake.set())
             if time.monotonic() - ticked >= TICK_S:
                 ticked = time.monotonic()
-                for camera in scheduler.idle_cameras():
-                    camera.end_tracks_if_offline()
+                scheduler.tick()

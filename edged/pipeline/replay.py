@@ -17,6 +17,7 @@ from edged.core.view import ViewStatus
 from edged.events.tally import Tally
 from edged.model.model import Model
 from edged.pipeline.camera import Camera
+from edged.pipeline.coverage import CoverageStatus
 from edged.pipeline.scheduler import Scheduler
 from edged.sources.feed import MAX_CATCH_UP_S, RecordedFeed
 from edged.sources.video import read_to_end
@@ -32,6 +33,13 @@ class Step:
     report: Report | None  # None for events that belong to no frame, as at the end of the recording.
     events: tuple[Event, ...]
     view: ViewStatus
+    coverage: CoverageStatus
+    watched_s: float  # So far.
+
+    @property
+    def watched_share(self) -> float:
+        """Of the recording up to here."""
+        return min(1.0, self.watched_s / self.position_s) if self.position_s > 0 else 0.0
 
 
 def replay(
@@ -42,7 +50,7 @@ def replay(
     inference_ms: float = 0.0,
     classifiers: Mapping[str, Model] | None = None,
 ) -> Iterator[Step]:
-    """A step for each frame that is inferred, and a last one that ends what is still open.
+    """A step for each inferred frame and each change of coverage, and a last that ends what is open.
 
     Each inference takes `inference_ms` of the recording's time, so frames are dropped as on a slower board.
     """
@@ -57,9 +65,10 @@ class _Replay:
     full = False
 
     def __init__(self, name: str, config: CameraConfig, models: Mapping[str, Model], inference_ms: float):
-        self._camera = Camera(name, config, models, Tally(), self, False, feed := RecordedFeed(config))
+        self._camera = Camera(name, config, models, Tally(), self, None, feed := RecordedFeed(config))
         self._feed, self._scheduler = feed, Scheduler(self._camera.model, [self._camera])
         self._steps: list[Step] = []
+        self._told = self._camera.coverage.status
         self._inference_s, self._inference_ends_s, self._catch_up_until_s = inference_ms / 1000, 0.0, 0.0
 
     def play(self, video: Path) -> Iterator[Step]:
@@ -69,16 +78,24 @@ class _Replay:
             yield from self._steps
             self._steps.clear()
         self._run_until(math.inf)
-        self._camera.pause()
+        self._camera.coverage.conclude()
+        self._run_until(self._feed.now_s)
+        self._feed.ended = True
+        self._camera.pause("offline")
+        self._keep(self._feed.reader.timeline.newest_s, None, ())
         yield from self._steps
 
     def report(self, report: Report, config: CameraConfig) -> None:
-        self._steps.append(Step(report.frame.position_s, report, report.events, self._camera.view.status))
+        self._keep(report.frame.position_s, report, report.events)
 
     def events(self, events: Sequence[Event]) -> None:
-        self._steps.append(
-            Step(self._feed.reader.timeline.newest_s, None, (*events,), self._camera.view.status)
-        )
+        self._keep(self._feed.reader.timeline.newest_s, None, tuple(events))
+
+    def _keep(self, position_s: float, report: Report | None, events: tuple[Event, ...]) -> None:
+        coverage, view = self._camera.coverage, self._camera.view.status
+        if not self._feed.ended:  # The end of a recording is no outage.
+            self._told = coverage.status
+        self._steps.append(Step(position_s, report, events, view, self._told, coverage.watched_s))
 
     def _offer(self, frame: Frame) -> None:
         """Lets time pass until the frame arrives, and hands it to the camera."""
@@ -105,7 +122,11 @@ class _Replay:
         while self._scheduler.running and self._inference_ends_s <= position_s:
             self._feed.now_s = self._inference_ends_s
             self._advance(finish=True)
-        self._feed.now_s = max(self._feed.now_s, position_s)
+        if position_s < math.inf:
+            self._feed.now_s = max(self._feed.now_s, position_s)
+            self._scheduler.tick()
+        if self._camera.coverage.status != self._told:
+            self._keep(self._feed.now_s, None, ())
 
     def _advance(self, finish: bool = False) -> None:
         """Second models take no time here, and a frame that fails ends the replay."""

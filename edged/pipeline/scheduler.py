@@ -43,10 +43,11 @@ class Scheduler:
                 if not request.plan.gated:
                     request.camera.submit(request)
 
-    def idle_cameras(self) -> list[Camera]:
-        """The cameras of which no frame is prepared or running."""
+    def tick(self) -> None:
+        """Lets each camera follow the time. Call it often, also while no frames come."""
         busy = {*self._waiting, self.running and self.running.camera}
-        return [camera for camera in self.cameras if camera not in busy]
+        for camera in self.cameras:
+            camera.tick(camera in busy)
 
     def _prepare_next(self) -> None:
         """Prepares no further than the first in line, since the others' frames would be old by then."""

@@ -41,9 +41,9 @@ class Triggers:
         """Notes that the frame being inferred has been given up."""
         self._started_through = -math.inf
 
-    def answer(self, report: Report) -> None:
-        """Answers the commands that came before the report's frame."""
-        self._end(report.frame.arrived, report)
+    def answer(self, frame: Frame, outcome: Report | EdgedError) -> None:
+        """Answers the commands that came before the frame."""
+        self._end(frame.arrived, outcome)
 
     def expire(self, now: float) -> None:
         """Answers the commands that have waited too long with an error."""

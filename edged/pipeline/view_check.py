@@ -6,7 +6,8 @@ from math import inf
 
 import numpy as np
 
-from edged.core.frame import Frame
+from edged.core.frame import Frame, cells_in
+from edged.core.geometry import Box
 from edged.core.view import ReferenceView, View, ViewStatus
 from edged.imaging.landmarks import BLACK, Landmarks, alignment, hidden_cells, landmarks
 
@@ -72,6 +73,27 @@ class ViewCheck:
         """The reference, once it has enough samples to judge by."""
         reference = self._reference
         return reference if reference and reference.samples >= FIRST_SAMPLES else None
+
+    @property
+    def doubted_since_s(self) -> float:
+        """The earliest position to which a change of the view may yet be dated."""
+        votes = [vote.position_s for vote in (*self._votes, self._run) if vote.view != self.status.view]
+        return min([*votes, inf if self._checksum is None else self._changed_s])
+
+    def lets_classify(self, frame: Frame, box: Box) -> bool:
+        """Whether a classifier's answer for a box can be believed. It is sure of itself even in the dark.
+
+        This does not wait for the view to change. A display that lights its own box counts as a sighting.
+        """
+        if self.status.view == "ok" and np.mean(frame.picture.planes[0][::16, ::16] > DIM + BLACK) > 0.5:
+            return True  # Most pictures are plainly lit, which is quick to see.
+        seen, usual = landmarks(frame.picture), self.learnt
+        lost_detail = usual is not None and seen.sharpness < BLURRED * usual.sharpness
+        if seen.lit.mean() < LEAST_LIT or (seen.brightness < DIM and lost_detail):
+            if np.mean(cells_in(seen.gray, box) > DIM) < LEAST_LIT:
+                return False
+            self.saw_objects(frame.position_s)
+        return self.status.view == "ok"
 
     def observe(self, frame: Frame) -> None:
         """Takes each frame, whether or not it is inferred, and samples those that are due."""

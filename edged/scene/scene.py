@@ -11,11 +11,12 @@ from edged.core.prediction import Detection, Prediction
 from edged.scene.appearance import Appearance
 from edged.scene.candidates import WEAK_SHARE, Candidate, candidates
 from edged.scene.debounce import LabelDebounce
+from edged.scene.forecast import UNKNOWN_SPEED
 from edged.scene.labels import dropped_labels, is_listed, kept_classes, kept_segments, merged_label
 from edged.scene.motion_mask import MotionMask
 from edged.scene.opening import Opening
 from edged.scene.parking import FOUND_PARK_S
-from edged.scene.timing import Moment, Sighting
+from edged.scene.timing import PATIENCE_S, SLACK, Moment, Sighting
 from edged.scene.track import TrackState
 from edged.scene.track_events import Reason, TrackEvents
 from edged.scene.tracker import Tracker
@@ -30,11 +31,12 @@ class Scene:
         self._camera, self._config, self._next_track = camera, config, first_track
         self._tracker = Tracker()
         self._announced: dict[TrackState, TrackEvents] = {}
-        self._debounce = LabelDebounce(camera, label)
+        self._debounce = LabelDebounce(camera, None, label)
         self._opening: Opening | None = None
         self._mask = MotionMask()
         self.tracks: tuple[Track, ...] = ()
         self.dropped: tuple[str, ...] = ()  # The labels that `objects` left out of the latest frame.
+        self.speeds: list[float] = []  # Of what moved in the latest frame, in frames a second; 0 if new.
         self.due_s = inf  # When an event falls due that needs a frame inferred, even if nothing moves.
 
     @property
@@ -45,7 +47,9 @@ class Scene:
     @property
     def undecided(self) -> bool:
         """Whether another inference is needed soon, even if nothing moves."""
-        return self._debounce.undecided or any(track.undecided for track in self.tracks)
+        patience_s = self._config.tracking.confirm_s + PATIENCE_S
+        is_contested = self._debounce.rival is not None and self._debounce.contested_s < patience_s
+        return is_contested or any(track.undecided for track in self.tracks)
 
     def update(
         self,
@@ -54,15 +58,16 @@ class Scene:
         time: float,
         regions: Sequence[Box] = (WHOLE,),
         appearance: Appearance | None = None,
+        is_visible: bool = True,
     ) -> tuple[Prediction, tuple[Event, ...]]:
         """Takes a frame of which `regions` were inferred, and gives what to publish and the events.
 
-        Without `appearance`, objects are followed by their boxes alone.
+        Without `appearance`, objects are followed by their boxes alone. A label needs `is_visible`.
         """
         moment, config = Moment(position_s, time), self._config
         self.dropped = dropped_labels(prediction.detections, config)
         if prediction.task != "classify":
-            self._debounce.forget_rival()
+            self._debounce.rival = None
         if prediction.task in ("detect", "pose"):
             detections, events = self._follow(prediction.detections, moment, regions, appearance)
             return replace(prediction, detections=detections), tuple(events)
@@ -70,9 +75,11 @@ class Scene:
         if prediction.task == "classify":
             others = prediction.other_classes() if config.merge else ()
             best = [merged_label(top.label, config) for top in prediction.classes[:1]]
-            outdone = not all(is_listed(label, config.objects) for label in best)
+            outdone = is_visible and not all(is_listed(label, config.objects) for label in best)
             prediction = replace(prediction, classes=kept_classes(prediction.classes, config, others))
-            events += self._debounce.update(prediction.classes, moment, config, outdone)
+            self._debounce.see(prediction.classes if is_visible else (), moment, config, outdone)
+            if self._debounce.has_held(SLACK * config.tracking.confirm_s):
+                events += self._debounce.announce()
         elif prediction.task == "segment":
             prediction = replace(prediction, segments=kept_segments(prediction.segments, config))
         return prediction, tuple(events)
@@ -110,11 +117,11 @@ class Scene:
 
     def interrupt(self) -> tuple[Event, ...]:
         """Ends all tracks, as when the camera is lost, paused or shut down."""
-        self._debounce.forget_rival()
+        self._debounce.rival = None
         return tuple(self._end_all())
 
     def clear_label(self) -> tuple[Event, ...]:
-        """Forgets a classifier's label, as when its camera is lost or its model replaced."""
+        """Makes a classifier's label unknown, as when its camera is lost or its model replaced."""
         return tuple(self._debounce.clear())
 
     def _follow(
@@ -131,9 +138,13 @@ class Scene:
         reported = self._tracker.update(found, moment, regions, appearance)
         ended = self._tracker.remove_ended(self._config.tracking)
         events = [event for track in ended for event in self._end(track, "gone")]
+        # What moved and was never followed stands for the two sightings that it should have had.
+        self.speeds = [UNKNOWN_SPEED for track in ended if track.confirmation and track.was_seen_moving] * 2
         for track in self._tracker.tracks:
             if track.latest.moment is not moment:
                 continue
+            if track.is_moving:
+                self.speeds.append(track.motion.speed)
             if not track.confirmation:
                 events += self._announced[track].follow(track.latest)
             elif track.confirmation.is_passed(self._config.tracking.confirm_s, track.parking.has_travelled):
@@ -165,8 +176,10 @@ class Scene:
     def _announce(self, track: TrackState, sightings: Sequence[Sighting], already_there: bool) -> list[Event]:
         number, self._next_track = self._next_track, self._next_track + 1
         track.confirm(number)
-        self._announced[track] = TrackEvents(self._camera, self._config, number, track.label, sightings[0])
-        return self._announced[track].begin(sightings, already_there)
+        self._announced[track] = TrackEvents(
+            self._camera, self._config, number, track.label, sightings[0], already_there
+        )
+        return self._announced[track].begin(sightings)
 
     def _end(self, track: TrackState, reason: Reason) -> list[Event]:
         return self._announced.pop(track).end(reason) if track in self._announced else []
@@ -175,7 +188,7 @@ class Scene:
         events = [event for track in self._tracker.tracks for event in self._end(track, "interrupted")]
         self._tracker.tracks.clear()
         self._mask = MotionMask()
-        self.tracks, self.due_s, self._opening = (), inf, None
+        self.tracks, self.speeds, self.due_s, self._opening = (), [], inf, None
         return events
 
     def _list_tracks(self) -> None:

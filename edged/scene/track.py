@@ -49,6 +49,7 @@ class TrackState:
         self.parking = Parking(self.latest, has_picture=first.histogram is not None)
         self.motion = KalmanFilter(Axis.at(first.across), Axis.at(first.down))
         self.misses = 0  # In a row.
+        self.was_seen_moving = first.strong and first.activity is Activity.MOVING  # Surely, at any time.
         self.foreseen = 0  # Sightings in a row that were where they were expected.
         self._candidate, self._listed, self._histogram = first, found, first.histogram
         self._before: tuple[Candidate, float] | None = None  # The sighting before, and how long before.
@@ -60,6 +61,12 @@ class TrackState:
     def is_parked(self) -> bool:
         """Whether it is confirmed and has long stayed in one place."""
         return not self.confirmation and self.parking.is_parked
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether its latest sighting is believable, and the picture moved there."""
+        is_believable = self._candidate.strong or not self.confirmation
+        return is_believable and self._candidate.activity is Activity.MOVING
 
     @property
     def is_fading(self) -> bool:
@@ -144,6 +151,7 @@ class TrackState:
             self.parking = Parking(self.latest, has_picture=self._histogram is not None)
         self._before = self._candidate, moment.position_s - self.latest.moment.position_s
         self._candidate, self._listed = candidate, candidate.detection if candidate.listed else self._listed
+        self.was_seen_moving |= candidate.strong and candidate.activity is Activity.MOVING
         found = completed(candidate, forecast)
         seconds = self._advance_to(moment.position_s)
         self.foreseen = self.foreseen + 1 if forecast.motion.is_near(candidate.across, candidate.down) else 0

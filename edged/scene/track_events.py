@@ -19,8 +19,12 @@ Reason = Literal["gone", "interrupted"]
 class TrackEvents:
     """Turns one track's sightings into events."""
 
-    def __init__(self, camera: str, config: CameraConfig, number: int, label: str, first: Sighting) -> None:
-        self._make_event = partial(Event, camera=camera, track=number, label=label)
+    def __init__(
+        self, camera: str, config: CameraConfig, number: int, label: str, first: Sighting, already_there: bool
+    ) -> None:
+        self._make_event = partial(
+            Event, camera=camera, track=number, label=label, already_there=already_there
+        )
         self._config, self._label = config, label
         self._first = self._last = first
         self._zones: dict[str, ZoneWatch] = {}
@@ -38,10 +42,10 @@ class TrackEvents:
         """When each stay in a zone will have reached its `linger_s`."""
         return [zone.due_s for zone in self._zones.values()]
 
-    def begin(self, sightings: Sequence[Sighting], already_there: bool) -> list[Event]:
+    def begin(self, sightings: Sequence[Sighting]) -> list[Event]:
         """Gives `appeared`, and all that happened before the track was confirmed."""
         earlier = [event for sighting in sightings for event in self.follow(sighting)]
-        return [self._event("appeared", self._first, already_there=already_there), *earlier]
+        return [self._event("appeared", self._first), *earlier]
 
     def extend(self, sighting: Sighting) -> None:
         """Notes that the object is still where it was last seen."""

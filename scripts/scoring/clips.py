@@ -46,6 +46,7 @@ class ClipScore:
     visits: int
     recrossed: int  # Tracks that crossed one line more than once.
     idf1: float | None
+    watched: float  # The share of the clip.
 
 
 class Clip:
@@ -83,6 +84,7 @@ class Clip:
             sum(event.type == "appeared" for event in events),
             len({track for (track, _), count in crossed.items() if count > 1}),
             idf1(frames) if frames else None,
+            step.watched_share,
         )
 
     def idf1_on_true_boxes(self, **settings: object) -> float:

@@ -31,7 +31,7 @@ def test_a_refused_login_is_not_tried_again_on_the_detail_stream(tmp_path, model
         login = {"username": "admin", "password": "wrong"}
         wiring = Wiring(make_config(tmp_path, 1, cameras={"door": login | keys}))
         config, media = wiring.device.config.cameras["door"], MediaOutput(wiring.device)
-        camera = Camera("door", config, {"detector": model}, Tally(), wiring.dispatcher, False)
+        camera = Camera("door", config, {"detector": model}, Tally(), wiring.dispatcher, None)
         wiring.device.cameras = {"door": camera}
         try:
             media.configure()
@@ -40,7 +40,7 @@ def test_a_refused_login_is_not_tried_again_on_the_detail_stream(tmp_path, model
             wait_for(lambda: "cameras.door.detail" not in {each.name for each in threading.enumerate()})
             assert wiring.problem("cameras.door.detail") is None
         finally:
-            camera.pause()
+            camera.pause("offline")
             media.close(time.monotonic() + 1)
             wiring.close()
 
@@ -52,5 +52,5 @@ def test_only_a_local_camera_is_opened_again_for_a_new_fps(monkeypatch, model, s
     opened = []
     monkeypatch.setattr(Feed, "start", lambda feed, *_: opened.append(feed.reader.pace.fps))
     before, after = (CameraConfig.model_validate({"source": source, "fps": fps}) for fps in (5, 20))
-    Camera("door", before, {"": model}, Tally(), NOWHERE, False).configure(after, {"": model})
+    Camera("door", before, {"": model}, Tally(), NOWHERE, None).configure(after, {"": model})
     assert opened == opened_at

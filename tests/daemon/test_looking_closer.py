@@ -56,7 +56,8 @@ def test_waiting_commands_are_bounded_in_number_and_in_time():
         waiting.add(second, answers.append)
     with pytest.raises(Overloaded):
         waiting.add(99, answers.append)
-    waiting.answer(first := report())  # Its frame arrived at 0.
+    first = report()
+    waiting.answer(first.frame, first)  # Its frame arrived at 0.
     waiting.expire(triggers.MAX_WAIT_S + 2)
     assert answers[0] is first
     assert [type(answer) for answer in answers[1:]] == [EdgedError, EdgedError]

@@ -57,6 +57,8 @@ def test_home_assistant_accepts_the_payload_and_reads_real_messages_rightly(brok
         "door exit right": "1",
         "door detection": "OFF",
         "door frame rate": "15.0",
+        "door watching": "OFF",
+        "door coverage": "offline",
         "door view": "moved",
         "door view dark": "OFF",
         "door view blurred": "OFF",
@@ -90,7 +92,7 @@ def test_a_classifier_is_described_and_again_when_home_assistant_restarts(broker
     start(broker.port, home_assistant=True, commands=False, task="classify").wait_idle()
     config = heard.wait("config")
     assert {name for name in names(config) if "door" in name and "view" not in name} == {
-        f"door {title}" for title in ("label", "event", "snapshot", "frame rate")
+        f"door {title}" for title in ("label", "event", "snapshot", "frame rate", "watching", "coverage")
     }
     assert in_home_assistant("ha_validate.py", config).strip() == "ok"
     heard.publish("homeassistant/status", "online")

@@ -20,7 +20,7 @@ def test_each_topic_has_its_qos_and_retain_flag(broker, start):
     device.events([event()])
     publisher.reply(b'{"id": "a", "ok": true}')
     qos = {"status": 1, "health": 0, "reply": 1}
-    qos |= {f"camera/door/{leaf}": 1 for leaf in ("status", "view", "state", "event")}
+    qos |= {f"camera/door/{leaf}": 1 for leaf in ("status", "coverage", "view", "state", "event")}
     qos |= {f"camera/door/{leaf}": 0 for leaf in ("result", "image", "snapshot")}
     wait_for(lambda: len({message.topic for message in heard.messages}) == len(qos))
 
@@ -33,6 +33,7 @@ def test_each_topic_has_its_qos_and_retain_flag(broker, start):
         "edged/porch/health": {"state": "ok"},
         "edged/porch/camera/door/status": "online",
         "edged/porch/camera/door/view": {"view": "ok", "position_s": 0},
+        "edged/porch/camera/door/coverage": {"watching": False, "reason": "offline", "position_s": 0},
         "edged/porch/camera/door/state": {"objects": {"person": 1}, "zones": {}, "lines": {}},
         "edged/porch/camera/door/snapshot": b"\xff\xd8snapshot",
     }
@@ -161,13 +162,13 @@ def test_a_renamed_device_leaves_nothing_under_its_old_name(broker, start, renam
         device = start(broker.port, home_assistant=True, **settings)
         device.publisher.health({"state": "ok"})
         device.publisher.snapshot("door", b"\xff\xd8", None)
-        wait_for(lambda: device.mqtt.idle and len(retained(broker)) == 7)
+        wait_for(lambda: device.mqtt.idle and len(retained(broker)) == 8)
         device.close()
         return set(retained(broker))
 
     first = run(state_dir="state")
     second = run(state_dir="state", **renamed)
-    assert len(second) == 7 and not first & second
+    assert len(second) == 8 and not first & second
     assert run(state_dir="state") == first
 
 

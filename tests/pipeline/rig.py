@@ -13,12 +13,16 @@ from edged.sources.feed import RecordedFeed
 class Rig:
     full = False
 
-    def __init__(self, model, tally=None, models=None, **keys):
+    def __init__(self, model, /, tally=None, **keys):
         config = CameraConfig.model_validate({"source": "0", **keys})
         self.feed, self.tally, self.told, self.reports = RecordedFeed(config), tally or Tally(), [], []
-        models = {config.model or "": model, **(models or {})}
-        self.camera = Camera("door", config, models, self.tally, self, False, self.feed)
+        models = {config.model or "": model}
+        self.camera = Camera("door", config, models, self.tally, self, None, self.feed)
         self._scheduler, self._count = Scheduler(model, [self.camera]), 0
+
+    @property
+    def state(self):
+        return self.tally.state(self.camera.config, self.camera.model.task)
 
     def report(self, report, _config):
         self.reports.append(report)
@@ -29,14 +33,19 @@ class Rig:
         for event in events:
             self.tally.apply(event)
 
-    def show(self, rgb):
-        """Hands over the next frame, a fifth of a second after the last, and gives any report of it."""
+    def show(self, rgb, frames=1):
+        """Hands over the next of a stream's five frames a second, and gives any report of it.
+
+        With more `frames`, the others are lost.
+        """
         now_s, before = self._count / 5, len(self.reports)
         self.feed.now_s, self.feed.reader.last_frame = now_s, time.monotonic()
         self.feed.put(Frame(self._count, now_s, now_s, now_s, lambda: Picture((rgb,))))
-        self._count += 1
+        self._count += frames
+        self.feed.reader.timeline.count = self._count
         self._scheduler.advance()
         if self._scheduler.running:
             self._scheduler.finish(self._scheduler.running)
         self.camera.collect_classifications(wait=True)
+        self._scheduler.tick()
         return self.reports[-1] if len(self.reports) > before else None

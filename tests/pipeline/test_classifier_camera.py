@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 
-from edged.events.tally import Tally
 from tests.pipeline.rig import Rig
 from tests.support.models import Graph, fixed_model
-from tests.support.waiting import wait_for
 
 BREEDS = [f"breed {number}" for number in range(12)]
 
@@ -33,38 +31,3 @@ def test_ignore_hides_an_area_from_a_classifier(load, tmp_path):
     rgb[:, :70, 0], rgb[:, 70:, 2] = 255, 255
     assert classes(model, rgb)[0][0] == "red"
     assert classes(model, rgb, ignore=[[[0, 0], [0.7, 0], [0.7, 1], [0, 1]]])[0][0] == "blue"
-
-
-@pytest.fixture
-def classifier(load, tmp_path):
-    path = fixed_model(tmp_path / "model.tflite", np.log([[0.9, 0.1]]), last="SOFTMAX")
-    return lambda: load(path, labels=["open", "shut"])
-
-
-@pytest.mark.parametrize("swapped", [False, True])
-def test_the_label_is_null_once_the_model_is_replaced(classifier, swapped):
-    rig = Rig(model := classifier(), Tally(label="open"))
-    rig.camera.configure(rig.camera.config, {"": classifier() if swapped else model})
-    assert rig.tally.label == (None if swapped else "open")
-
-
-def test_the_label_is_null_once_the_camera_is_lost(classifier):
-    rig = Rig(classifier(), Tally(label="open"))
-    rig.show(np.zeros((64, 64, 3), np.uint8))
-    rig.camera.end_tracks_if_offline()
-    assert rig.tally.label == "open"
-    rig.feed.reader.last_frame = None
-    rig.camera.end_tracks_if_offline()
-    assert rig.tally.label is None
-
-
-def test_the_label_outlasts_a_start_until_the_camera_fails(classifier, tmp_path):
-    rig = Rig(classifier(), Tally(label="open"), source=str(tmp_path / "absent.mp4"))
-    rig.camera.end_tracks_if_offline()
-    assert rig.tally.label == "open"
-    rig.camera.pause()
-    rig.camera.resume()  # With a real feed.
-    wait_for(lambda: rig.camera.problem)
-    rig.camera.end_tracks_if_offline()
-    rig.camera.pause()
-    assert rig.tally.label is None

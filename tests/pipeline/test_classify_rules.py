@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from edged.config.camera import CameraConfig
+from edged.core.events import published
 from edged.core.frame import Frame, Picture
 from edged.core.prediction import ClassScore, Detection
 from edged.pipeline.classify.kinds import MAX_INFERENCES, KindVote, crop_around
-from edged.pipeline.classify.zones import ZoneClassifier
+from edged.pipeline.classify.zones import ZoneClassifier, settled_labels
+from edged.scene.debounce import LabelDebounce
 
 LEFT_HALF = {"points": [[0, 0], [0.5, 0], [0.5, 1], [0, 1]], "classify": "door"}
 CONFIG = CameraConfig.model_validate({"source": "0", "zones": {"garage": LEFT_HALF}})
@@ -15,14 +17,19 @@ CONFIG = CameraConfig.model_validate({"source": "0", "zones": {"garage": LEFT_HA
 
 def watch(paint, label_at, seconds, label="shut"):
     """The changes, and the positions that were classified, at 5 fps."""
-    zone, changes, asked = ZoneClassifier("yard", "garage", CONFIG, label), [], []
+    zone, changes, asked = (
+        ZoneClassifier("garage", CONFIG, None, LabelDebounce("yard", "garage", label)),
+        [],
+        [],
+    )
     for index in range(seconds * 5):
         pixels, t = np.full((64, 128, 3), 100, np.uint8), index / 5
         paint(pixels, t)
         frame = Frame(index, t, t, t, lambda pixels=pixels: Picture((pixels,)))
         if zone.ask(frame):
             asked.append(t)
-            events = zone.answer(frame, [ClassScore(label_at(t), 0, 0.9)])
+            zone.answer(frame, [ClassScore(label_at(t), 0, 0.9)])
+            events = published(settled_labels([zone], t))
             changes += [(event.previous, event.label, event.position_s, t) for event in events]
     return changes, asked
 
@@ -37,7 +44,7 @@ def test_a_still_zone_is_classified_once_a_minute_whatever_moves_beside_it():
     def paint(pixels, t):
         pixels[:, 70:] = int(t * 200) % 255
 
-    assert watch(paint, lambda t: "shut", 130) == ([], [0, 60, 120])
+    assert watch(paint, lambda t: "shut", 130) == ([], [0, 0.6, 1.2, 1.8, 2.4, 62.4, 122.4])
 
 
 def test_a_new_label_is_told_once_it_has_settled_and_dated_to_when_it_began():
@@ -65,7 +72,7 @@ def test_a_small_lamp_that_changes_only_its_colour_is_noticed():
     def paint(pixels, t):
         pixels[10:14, 10:14] = (0, 130, 0) if t >= 5 else (255, 0, 0)
 
-    assert watch(paint, lambda t: "shut", 10)[1] == [0, 5]
+    assert watch(paint, lambda t: "shut", 10)[1][-2:] == [2.4, 5]
 
 
 def bird(side=0.2, left=0.3):

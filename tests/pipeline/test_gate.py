@@ -36,7 +36,7 @@ class Watch:
         self.count += 1
         self.scene.tracks = tracks
         plan = self.gate.consider(frame, self.scene, (300, 300))
-        if plan:
+        if plan and plan.regions:
             self.gate.accept(plan)
         return plan.regions if plan else ()
 
@@ -103,7 +103,7 @@ def test_scattered_objects_that_only_a_crop_shows_each_come_and_go_once(count, s
         boxes = [(x + v * t, y, x + v * t + 0.02, y + 0.05) for x, y, v in starts if 1 <= t < 8]
         picture = Picture((with_things(*boxes), CHROMA, CHROMA))
         frame = Frame(index, t, 0, 0, lambda picture=picture: picture)
-        if plan := gate.consider(frame, scene, (300, 300)):
+        if (plan := gate.consider(frame, scene, (300, 300))) and plan.regions:
             gate.accept(plan)
             crops = [region for region in plan.regions if region != WHOLE]
             found = [Detection("bird", 0, 0.8, b) for c in crops for b in boxes if share_inside(b, c) > 0.9]

@@ -35,7 +35,7 @@ def run(folder, model, camera, *arguments):
 def replayed(folder, model, camera, video):
     done = run(folder, model, camera, "--json", video)
     assert done.returncode == 0, done.stderr
-    by_leaf = {"result": [], "event": [], "state": [], "view": []}
+    by_leaf = {"result": [], "event": [], "state": [], "view": [], "coverage": []}
     for line in map(json.loads, done.stdout.splitlines()):
         by_leaf[line["topic"].rpartition("/")[2]].append(line["payload"])
     return by_leaf

@@ -13,7 +13,7 @@ def says(label, score=0.9):
 
 def changes(scene, predictions):
     events = [event for i, seen in enumerate(predictions) for event in scene.update(seen, i / 5, i / 5)[1]]
-    return [(event.previous, event.label, event.position_s) for event in events]
+    return [(event.previous, event.label, event.position_s) for event in published(events)]
 
 
 def test_a_label_is_announced_once_it_holds_and_timed_from_its_start():

@@ -156,3 +156,14 @@ def test_the_first_picture_tells_whether_a_car_that_is_detected_late_was_there(f
     watcher.hold(3, rgb=first)
     watcher.hold(1, car(), rgb=TAKEN)
     assert [event.already_there for event in watcher.events] == [already_there]
+
+
+@pytest.mark.parametrize("from_the_start", [True, False])
+def test_every_event_of_a_track_says_whether_it_was_already_there(from_the_start):
+    watcher = Watcher(zones={"drive": {"points": [[0, 0], [1, 0], [1, 1], [0, 1]], "linger_s": 2}})
+    if not from_the_start:
+        watcher.hold(2)
+    watcher.hold(4, thing(0.5))
+    watcher.hold(20)
+    told = [(event.type, event.already_there) for event in watcher.events]
+    assert told == [(kind, from_the_start) for kind in ("appeared", "entered", "lingered", "exited", "left")]

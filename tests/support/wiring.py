@@ -12,6 +12,7 @@ from edged.events.clock import SystemClocks
 from edged.events.log import EventLog
 from edged.outputs.dispatcher import Dispatcher
 from edged.outputs.output import Device
+from edged.pipeline.coverage import Coverage
 
 
 class Wiring:
@@ -31,9 +32,9 @@ class Wiring:
         model = SimpleNamespace(task=self.task)
         self.device.config, self.device.models = config, dict.fromkeys(config.models, model)
         self.dispatcher.writer.then(partial(self.log.configure, config))
-        view = SimpleNamespace(status=ViewStatus())
+        unseeing = {"status": "offline", "view": SimpleNamespace(status=ViewStatus()), "coverage": Coverage()}
         self.device.cameras = {
-            name: SimpleNamespace(name=name, config=camera, model=model, status="offline", view=view)
+            name: SimpleNamespace(name=name, config=camera, model=model, **unseeing)
             for name, camera in config.cameras.items()
         }
         for output in self.outputs:

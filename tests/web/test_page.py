@@ -165,7 +165,7 @@ def test_views_kinds_zone_labels_and_people_inside_are_shown(box, open_page):
         state = status["cameras"]["belt"]["state"]
         state["lines"]["middle"] |= {"in": 5, "out": 3, "inside": 2}
         state |= {"zone_labels": {"garage": "open"}, "kinds": {"bird": "robin"}}
-        status["health"]["cameras"]["belt"]["view"] = "blurred"
+        status["health"]["cameras"]["belt"] |= {"watching": False, "reason": "blurred"}
         route.fulfill(json=status)
 
     page = open_page("about:blank")
@@ -173,7 +173,7 @@ def test_views_kinds_zone_labels_and_people_inside_are_shown(box, open_page):
     page.goto(box.http.url)
     for words in ("middle5 in · 3 out · 2 inside", "garageopen", "last birdrobin"):
         expect(page.locator(".counts")).to_contain_text(words)
-    expect(page.locator(".view-state")).to_have_text("view blurred")
+    expect(page.locator(".coverage")).to_have_text("not watching: blurred")
     page.unroute_all(behavior="ignoreErrors")
 
 

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import chain
+from math import inf
 from pathlib import Path
 
 import click
@@ -20,6 +22,7 @@ from edged.core.view import ViewStatus
 from edged.events.tally import Tally
 from edged.imaging.draw import draw
 from edged.imaging.video import video_writer
+from edged.pipeline.coverage import CoverageStatus
 from edged.pipeline.privacy import public_frame
 from edged.pipeline.replay import Step
 from edged.sources.reader import Reader
@@ -62,13 +65,16 @@ def _tell(steps: Iterable[Step]) -> None:
     totals: Counter[str] = Counter()
     inferred: Counter[str] = Counter()
     dropped: Counter[str] = Counter()
-    view = ViewStatus()
+    view, reason = ViewStatus(), None
     for step in steps:
         if step.report:
             inferred["frames" if step.report.subject is None else "crops"] += 1
             dropped.update(step.report.dropped)
         if view != (view := step.view):
             print_line(f"{view.position_s:8.1f} s  the view is {view.view}")
+        if step.coverage != CoverageStatus() and reason != (reason := step.coverage.reason):
+            words = f"not watching: {reason}" if reason else "watching again"
+            print_line(f"{step.coverage.position_s:8.1f} s  {words}")
         for event in published(step.events):
             totals[_what(event)] += 1
             track = f" #{event.track}" if event.track else ""
@@ -77,6 +83,7 @@ def _tell(steps: Iterable[Step]) -> None:
             print_line(f"{event.position_s:8.1f} s  {event.label}{track} {_what(event)}{lasted}{cut}")
     counts = ", ".join(f"{count} {what}" for what, count in totals.items()) or "no events"
     crops = f", {inferred['crops']} crops classified" if inferred["crops"] else ""
+    print_line(f"watched {step.watched_share:.0%} of the time")
     if dropped:
         most = ", ".join(f"{label} ({count})" for label, count in dropped.most_common(DROPPED_SHOWN))
         print_line(f"detections that `objects` dropped most: {most}")
@@ -95,14 +102,17 @@ def _drawn(steps: Iterable[Step], camera: CameraConfig, task: Task, video: Path,
     frames, tally, shown = read_to_end(Reader(every_frame), video), Tally(), None
     frame = next(frames, None)
     with video_writer(out) as write:
-        for step in steps:
+        for step in chain(steps, [None]):
             state = tally.state(camera, task)
-            while frame and (frame.position_s < step.position_s or step.report is None):
+            while frame and frame.position_s < (step.position_s if step else inf):
                 prediction, tracks = (shown.prediction, shown.tracks) if shown else (None, ())
                 picture = public_frame(frame, camera).picture
                 write(draw(picture, prediction, tracks=tracks, camera=camera, state=state), frame.position_s)
                 frame = next(frames, None)
-            shown = shown if step.report and step.report.subject else step.report
+            if step is None:
+                break
+            if step.report and not step.report.subject:
+                shown = step.report
             for event in step.events:
                 tally.apply(event)
             yield step

@@ -38,10 +38,10 @@ def command(
             raise file.error(
                 [(("cameras", replayer.name), "score counts crossings; give this camera a line")]
             )
-        true, counted, end_s = read_crossings(truth, replayer.camera.lines), [], 0.0
+        true, counted = read_crossings(truth, replayer.camera.lines), []
         for step in replayer.steps(video, inference_ms):
             counted += crossings_of(step.events)
-            end_s = step.position_s
+    end_s, watched = step.position_s, round(step.watched_share, 3)
     if true and (last_s := max(true).position_s) > end_s + TOLERANCE_S:
         raise InputError(
             f"{truth} has a crossing at {last_s:g} s, and {video} ends at {end_s:.1f} s",
@@ -49,12 +49,12 @@ def command(
         )
     scores = compare(true, counted)
     if as_json:
-        print_json({**totals(scores), "lines": [asdict(score) for score in scores]})
+        print_json({**totals(scores), "watched": watched, "lines": [asdict(score) for score in scores]})
     else:
-        _tell(scores)
+        _tell(scores, watched)
 
 
-def _tell(scores: Sequence[DirectionScore]) -> None:
+def _tell(scores: Sequence[DirectionScore], watched: float) -> None:
     for score in scores:
         mistakes = "".join(
             f"; {kind} at {', '.join(f'{time:.1f}' for time in times)} s"
@@ -62,6 +62,7 @@ def _tell(scores: Sequence[DirectionScore]) -> None:
             if times
         )
         print_line(f"{score.line} {score.direction}: {score.counted} counted, {score.true} true{mistakes}")
+    print_line(f"watched {watched:.0%} of the time")
     figures = totals(scores)
     shares = [f", {key} {figures[key]:.0%}" for key in ("precision", "recall") if figures[key] is not None]
     print_line(f"count error {figures['count_error']} of {figures['true']}{''.join(shares)}")

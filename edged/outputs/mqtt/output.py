@@ -91,7 +91,8 @@ class MqttOutput(Output):
             publisher.camera(camera)
             if is_back:
                 camera.look_again()  # Subscribers should not have to wait for something to move.
-        news = self._device.problems.current(), [camera.status for camera in cameras.values()]
+        statuses = [(camera.status, camera.coverage.status.reason) for camera in cameras.values()]
+        news = self._device.problems.current(), statuses
         if news != self._health_news or now - self._health_at >= self._device.config.health_interval_s:
             self._health_news, self._health_at = news, now
             publisher.health(self._device.health())

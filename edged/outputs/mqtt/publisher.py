@@ -1,6 +1,7 @@
 """Publishes all of the daemon's topics, and passes on the commands and requests that it receives."""
 
 import threading
+from dataclasses import replace
 
 from edged.config.schema import Config
 from edged.core.payloads import Json, dumps, report_json
@@ -16,6 +17,7 @@ from edged.outputs.mqtt.predict import PredictService
 from edged.outputs.mqtt.topics import Message, Topics
 from edged.outputs.output import Device
 from edged.pipeline.camera import Camera
+from edged.pipeline.coverage import CoverageStatus
 
 _CONNECTION_KEYS = (
     "enabled",
@@ -116,8 +118,9 @@ class Publisher:
         self._send_queue.wake()
 
     def camera(self, camera: Camera) -> None:
-        """Publishes a camera's status and view, where they have changed. For the thread that configures."""
+        """Publishes a camera's status, coverage and view where they have changed. For the main thread."""
         self._retain(self._topics.camera(camera.name, "status"), camera.status.encode())
+        self._send_queue.retain(self._coverage(camera.name, camera.coverage.status))
         if camera.config.check_view:
             self._retain(self._topics.camera(camera.name, "view"), dumps(camera.view.status.payload).encode())
 
@@ -145,7 +148,16 @@ class Publisher:
     def close(self) -> None:
         """Publishes `offline` for the cameras and the device, and disconnects."""
         topics = [*(self._topics.camera(name, "status") for name in self._seen), self._topics.of("status")]
-        self.network.close([Message(topic, b"offline", qos=1, retain=True) for topic in topics])
+        ends = [
+            self._coverage(name, replace(camera.coverage.status, reason="offline"))
+            for name, camera in self._device.cameras.items()
+            if name in self._seen
+        ]
+        self.network.close([*ends, *(Message(topic, b"offline", qos=1, retain=True) for topic in topics)])
+
+    def _coverage(self, camera: str, status: CoverageStatus) -> Message:
+        topic = self._topics.camera(camera, "coverage")
+        return Message(topic, dumps(status.payload).encode(), qos=1, retain=True)
 
     def _retain(self, topic: str, payload: bytes) -> None:
         self._send_queue.retain(Message(topic, payload, qos=1, retain=True))
@@ -161,8 +173,9 @@ class Publisher:
             topic = discovery_topic(mqtt.home_assistant.prefix, self._topics)
             described[topic] = discovery(self._topics, cameras, self._seen, mqtt.commands)
         for name, config in self.config.cameras.items():
-            leaves = {"status": True, "state": True, "snapshot": config.snapshots, "view": config.check_view}
-            in_use += [self._topics.camera(name, leaf) for leaf, is_used in leaves.items() if is_used]
+            optional = {"snapshot": config.snapshots, "view": config.check_view}
+            leaves = ["status", "state", "coverage", *(leaf for leaf, is_used in optional.items() if is_used)]
+            in_use += [self._topics.camera(name, leaf) for leaf in leaves]
         self._announcer.update(in_use, described)
 
     def _subscriptions(self) -> set[str]:

@@ -15,6 +15,7 @@ from edged.core.events import Direction
 from edged.core.payloads import Json
 from edged.core.view import VIEWS
 from edged.outputs.output import Device
+from edged.pipeline.coverage import REASONS
 
 _MIB = 2**20
 
@@ -33,6 +34,8 @@ _MQTT: tuple[Figure, ...] = (
     ("mqtt_dropped_events_total", "dropped", 1, "Events dropped from a full outbox"),
 )
 _CAMERA: tuple[Figure, ...] = (
+    ("camera_watching", "watching", 1, "1 while there is evidence that the camera is watching"),
+    ("camera_watched_seconds_total", "watched_s", 1, "Time for which it has watched"),
     ("camera_source_fps", "source_fps", 1, "Frames received a second"),
     ("camera_inference_fps", "inference_fps", 1, "Frames inferred a second"),
     ("camera_frames_total", "frames", 1, "Frames received"),
@@ -84,6 +87,7 @@ class Metrics(Collector):
         yield from _figures(_MQTT, None, {"": health["mqtt"]})
         yield _states("camera", health["cameras"], ("online", "offline", "paused"))
         yield _states("camera", health["cameras"], VIEWS, "view")
+        yield _states("camera", health["cameras"], REASONS, "reason")
         yield from _figures(_CAMERA, "camera", health["cameras"])
         yield _states("model", health["models"], ("loading", "ready", "fallback", "failed"))
         yield from _figures(_MODEL, "model", health["models"])

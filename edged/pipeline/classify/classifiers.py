@@ -1,6 +1,6 @@
 """One camera's second models: what they are asked, and the events that their answers make."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -15,8 +15,9 @@ from edged.core.prediction import Detection, Prediction
 from edged.core.report import Report
 from edged.model.model import Model, Prepared
 from edged.pipeline.classify.kinds import KindVote, crop_around
-from edged.pipeline.classify.zones import ZoneClassifier
+from edged.pipeline.classify.zones import ZoneClassifier, settled_labels
 from edged.runtime.runner import Outputs
+from edged.scene.debounce import LabelDebounce
 
 # For each frame, and none while earlier ones are unanswered. So the cameras' own frames come first.
 MAX_ZONE_REQUESTS = MAX_TRACK_REQUESTS = 2
@@ -37,38 +38,55 @@ class _Request:
 class Classifiers:
     """Classifies a camera's zones and tracks beside its frames, which never wait for it. Not thread-safe."""
 
-    def __init__(self, camera: str, zone_labels: Mapping[str, str]) -> None:
+    def __init__(
+        self, camera: str, zone_labels: Mapping[str, str], is_visible: Callable[[Frame, Box], bool]
+    ) -> None:
+        """`zone_labels` were announced last. A zone gets a label only from a frame where it `is_visible`."""
         self.problem: str | None = None
-        self._camera, self._labels = camera, dict(zone_labels)
+        self._camera, self._is_visible = camera, is_visible
+        self._labels = {zone: LabelDebounce(camera, zone, last) for zone, last in zone_labels.items()}
         self.models: Mapping[str, Model] = {}  # All that the camera uses.
         self._by_label: Mapping[str, str] = {}
-        self._zones: dict[str, tuple[ZoneClassifier, Model]] = {}
+        self._zones: dict[str, ZoneClassifier] = {}
         self._votes: dict[int, KindVote] = {}
         self._requests: list[_Request] = []
 
     @property
     def busy(self) -> bool:
         """Whether a zone needs the next frames, even if nothing moves."""
-        return any(zone.settling for zone, _ in self._zones.values())
+        return any(zone.label.rival for zone in self._zones.values())
 
-    def configure(self, config: CameraConfig, models: Mapping[str, Model]) -> None:
-        """Applies settings and models. Zones are classified anew, and tracks keep their kinds."""
+    def configure(self, config: CameraConfig, models: Mapping[str, Model]) -> list[Event]:
+        """Applies settings and models. Tracks keep their kinds, and a zone its label if it sees the same."""
         self.models = {name: model for name, model in models.items() if name in config.models}
         self._by_label, self._requests, self.problem = config.classify, [], None
-        self._zones = {
-            name: (ZoneClassifier(self._camera, name, config, self._labels.get(name)), models[zone.classify])
-            for name, zone in config.zones.items()
-            if zone.classify
-        }
+        before, self._zones = self._zones, {}
+        for name, zone in config.zones.items():
+            if zone.classify:
+                label = self._labels.setdefault(name, LabelDebounce(self._camera, name, None))
+                self._zones[name], label.rival = (
+                    ZoneClassifier(name, config, models[zone.classify], label),
+                    None,
+                )
+        kept = {(name, zone.model, zone.box) for name, zone in self._zones.items()}
+        gone = [zone for name, zone in before.items() if (name, zone.model, zone.box) not in kept]
+        return [event for zone in gone for event in zone.clear()]
+
+    def clear_labels(self, failing_only: bool = False) -> list[Event]:
+        """Makes the zones' labels unknown, or only those whose classifier gives no answers."""
+        zones = [
+            zone for zone in self._zones.values() if not failing_only or zone.failed or not zone.model.ready
+        ]
+        return [event for zone in zones for event in zone.clear()]
 
     def watch_zones(self, frame: Frame) -> None:
         """Asks about the zones that have changed, those that have waited longest first."""
         if any(isinstance(request.subject, str) for request in self._requests):
             return
-        waiting = sorted(self._zones.items(), key=lambda entry: entry[1][0].asked_s)
-        due = ((name, zone, model) for name, (zone, model) in waiting if model.ready and zone.ask(frame))
-        for name, zone, model in islice(due, MAX_ZONE_REQUESTS):
-            self._submit(name, model, frame, zone.box)
+        waiting = sorted(self._zones.items(), key=lambda entry: entry[1].asked_s)
+        due = ((name, zone) for name, zone in waiting if zone.model.ready and zone.ask(frame))
+        for name, zone in islice(due, MAX_ZONE_REQUESTS):
+            self._submit(name, zone.model, frame, zone.box)
 
     def follow_tracks(self, report: Report) -> Report:
         """Asks about the tracks that this frame shows well, and gives the report with their kinds."""
@@ -132,9 +150,11 @@ class Classifiers:
         subject, frame = request.subject, request.frame
         prediction = request.model.finish(request.prepared, request.outputs.result(), 0.0)
         if isinstance(subject, str):
-            events = self._zones[subject][0].answer(frame, prediction.classes)
-            if events:
-                self._labels[subject] = events[0].label
+            self._zones[subject].answer(
+                frame, prediction.classes if self._is_visible(frame, request.box) else ()
+            )
+            related = [zone for zone in self._zones.values() if zone.model is request.model]
+            events = tuple(settled_labels(related, frame.position_s))
         else:
             events = self._vote(subject, frame, prediction)
         model = request.model.name
@@ -156,6 +176,6 @@ class Classifiers:
 
     def _fail(self, subject: str | Detection, error: EdgedError) -> None:
         if isinstance(subject, str):
-            self._zones[subject][0].ask_again()
+            self._zones[subject].failed = True
         if not isinstance(error, ModelUnavailable):  # The model tells of that itself.
             self.problem = f"classifying failed: {error}"

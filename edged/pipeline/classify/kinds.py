@@ -14,7 +14,7 @@ CUT_OFF_WEIGHT = 0.25  # Of a view in which the object touches the frame's edge.
 LEAST_SCORE, LEAST_LEAD = 0.25, 1.5  # What the winner needs: a mean score, and a ratio to the runner-up.
 SURE_SCORE = 0.8  # One whole view with this score needs no second.
 MARGIN = 0.1  # Around the box, of its sides.
-_NOTHING = ("background", "none")  # The class that some models give when they know no better.
+_NOTHING = ("background", "none", "unknown")  # The class that some models give when they know no better.
 _EDGE = 0.005
 
 

@@ -86,7 +86,7 @@ class _Camera:
     name: str
 
     def components(self, entry: CameraEntry, seen: Sequence[str], commands: bool) -> dict[str, Json]:
-        found = [self._frame_rate()]
+        found = [self._frame_rate(), *self._coverage()]
         if entry.task in ("detect", "pose"):
             found += [*self._objects(entry.config, seen), self._events(get_args(EventType))]
         found += self._classified(entry.config)
@@ -151,6 +151,15 @@ class _Camera:
             **_MEASURED,
         }
         return _key(self.name, "fps"), self._entity("sensor", "frame rate", settings)
+
+    def _coverage(self) -> Iterator[Component]:
+        """These say why a camera is away, so only the device's own status makes them unavailable."""
+        topic = {"state_topic": self.topics.camera(self.name, "coverage")}
+        flag = {"value_template": "{{ 'ON' if value_json.watching else 'OFF' }}", "device_class": "running"}
+        word = {"value_template": "{{ value_json.reason or 'watching' }}", "entity_category": "diagnostic"}
+        for key, platform, settings in (("watching", "binary_sensor", flag), ("coverage", "sensor", word)):
+            entity = self._entity(platform, key, topic | settings)
+            yield _key(self.name, key), entity | {"availability": entity["availability"][:1]}
 
     def _view(self) -> Iterator[Component]:
         topic = {"state_topic": self.topics.camera(self.name, "view"), "entity_category": "diagnostic"}

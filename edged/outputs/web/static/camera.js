@@ -38,7 +38,8 @@ export class CameraCard {
   update(camera, health = { state: "offline" }, configPath) {
     this.#editor.update(camera, configPath);
     this.#setState(health.state);
-    setBadge(this.#find(".view-state"), health.view && health.view !== "ok" ? `view ${health.view}` : null);
+    const reason = health.reason === health.state ? null : health.reason; // The other badge says that.
+    setBadge(this.#find(".coverage"), health.watching ? "watching" : reason && `not watching: ${reason}`);
     setText(this.#find(".model"), camera.model);
     const chips = counts(camera.state).map(([what, count]) => element("li", "", what, element("b", "", count)));
     fill(this.#find(".counts"), chips);
@@ -48,6 +49,7 @@ export class CameraCard {
 
   disconnect() {
     this.#setState("unknown");
+    setBadge(this.#find(".coverage"), null);
   }
 
   // Says why no pictures come, or with null stops saying so.

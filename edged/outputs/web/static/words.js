@@ -16,7 +16,7 @@ export function eventRow(event, when, withCamera) {
 function happening({ type, zone, line, direction, way, previous, duration_s, already_there }) {
   if (type === "changed") return [previous ? `in place of ${previous}` : "is seen", zone].filter(Boolean).join(" in ");
   if (type === "classified") return "was recognized";
-  if (already_there) return "was already there";
+  if (already_there && type === "appeared") return "was already there";
   if (type === "lingered") return `lingered in ${zone} for ${duration(duration_s)}`;
   const after = duration_s != null && `after ${duration(duration_s)}`;
   return [type, zone, line, ARROWS[direction], way, after].filter(Boolean).join(" ");
