@@ -80,6 +80,11 @@ def test_copies_of_one_picture_prove_nothing(out, tmp_path):
     assert "1 of the pictures differ" in refusal(out, needs.shared(FLOAT), "--pictures", tmp_path)
 
 
+def test_patterns_in_which_a_model_finds_nothing_prove_nothing(out):
+    segmenter = needs.shared("data/models/deeplabv3_mnv2_dm05_pascal_quant.tflite")
+    assert "finds too little in made-up patterns" in refusal(out, segmenter)
+
+
 def test_a_pass_that_changes_the_answers_is_left_out(out, any_speed, monkeypatch):
     def shuffle_classes(graph):
         last = next(op for op in reversed(graph.ops) if op.name == "CONV_2D")

@@ -60,12 +60,6 @@ class Optimizer:
         self.for_ranges = pictures[::2]
         self.for_proof = pictures[1::2] if pictures else list(patterns(size or bench.picture.size))
         self._original = self._reference = self._answers(None)
-        if pictures and (count := sum(map(has_findings, self._original))) < FEWEST_WITH_FINDINGS:
-            raise InputError(
-                f"{len(pictures)} of the pictures differ from each other. Half are for the proof, and the "
-                f"model finds something in {count} of those, where {FEWEST_WITH_FINDINGS} are needed",
-                fix="give a few dozen pictures that show what it looks for, or leave out --pictures",
-            )
 
     def steps(self) -> Iterator[Step]:
         """Tries the passes that apply. Those after a change of size are compared with the resized model."""
@@ -150,8 +144,19 @@ class Optimizer:
                 return Step(name, *timed(before, after, self.for_proof[0]), share)
 
     def _answers(self, graph: Graph | None) -> list[Prediction]:
+        """Gives answers to compare others with. Raises InputError if they are too empty to prove anything."""
         with self._bench.opened(graph) as model:
-            return self._bench.answers(model, self.for_proof, self._threshold)
+            answers = self._bench.answers(model, self.for_proof, self._threshold)
+        if (count := sum(map(has_findings, answers))) >= FEWEST_WITH_FINDINGS:
+            return answers
+        distinct = len(self.for_ranges) + len(self.for_proof)
+        raise InputError(
+            f"{distinct} of the pictures differ from each other. Half are for the proof, and the "
+            f"model finds something in {count} of those, where {FEWEST_WITH_FINDINGS} are needed"
+            if self.for_ranges
+            else "the model finds too little in made-up patterns for its answers to be compared",
+            fix="give --pictures a few dozen pictures that show what it looks for",
+        )
 
 
 def _outline(graph: Graph) -> list[object]:
