@@ -147,6 +147,14 @@ def test_a_resized_yolo_gives_its_known_answers_with_no_settings(out, case):
     check_findings(case, *run_json("infer", out, picture, *flags))
 
 
+@pytest.mark.slow
+def test_a_size_that_no_picture_has_tried_claims_no_agreement(out, any_speed, monkeypatch):
+    only_pass(monkeypatch, lambda graph: None)
+    model = needs.shared("data/models/yolov8n_pose_int8.tflite")
+    (summary,) = run_json("optimize", model, "-o", out, "--size", "224x128")
+    assert (summary["agreement"], read_model(out).inputs[0].shape) == (None, (1, 128, 224, 3))
+
+
 def test_agreement_weighs_boxes_by_score_and_ignores_empty_pictures():
     def seen(*found):
         return Prediction("detect", tuple(Detection("", *each) for each in found))

@@ -72,9 +72,8 @@ class Optimizer:
         yield from filter(None, map(self._try, PASSES_AFTER_QUANTIZING))
 
     def overall(self) -> Step:
-        """Compares the best form with the file. On patterns, a change of size is left out of the answers."""
-        reference = self._original if self.for_ranges else self._reference
-        step = self._measured("all", None, self.best, reference)
+        """Compares the best form with the file."""
+        step = self._against_file("all", self.best)
         if not (step.is_faster or self._size):
             raise Declined("the changes together make it no faster on this machine")
         return replace(step, kept=True)
@@ -85,13 +84,11 @@ class Optimizer:
         try:
             with _unforeseen_as_declined():
                 resize(graph := deepcopy(self._graph), size)
-            step = self._measured(f"resize to {size[0]}x{size[1]}", None, graph, self._original)
+            step = self._against_file(f"resize to {size[0]}x{size[1]}", graph)
         except ModelError as error:
             fix = "export it at that size, or leave out --size"
             raise Declined(f"the model cannot take this size: {error.problem}", fix=fix) from None
-        if not self.for_ranges:
-            step = replace(step, agreement=None, note="give --pictures to see what this size loses")
-        elif (step.agreement or 0) < LEAST_RESIZED_AGREEMENT:
+        if step.agreement is not None and step.agreement < LEAST_RESIZED_AGREEMENT:
             raise Declined(
                 f"at this size its answers agree only {step.agreement:.0%}", fix="choose one nearer its own"
             )
@@ -136,6 +133,12 @@ class Optimizer:
             return replace(step, note="no faster on this machine")
         self.best, self._agreement = graph, step.agreement
         return replace(step, kept=True)
+
+    def _against_file(self, name: str, graph: Graph | None) -> Step:
+        step = self._measured(name, None, graph, self._original)
+        if self._size and not self.for_ranges:  # Faint guesses on patterns do not survive a change of scale.
+            return replace(step, agreement=None, note="give --pictures to see what this size loses")
+        return step
 
     def _measured(self, name: str, old: Graph | None, new: Graph | None, right: list[Prediction]) -> Step:
         with on_one_core(), self._bench.opened(new) as after:
