@@ -208,10 +208,16 @@ def test_a_constant_of_an_unknown_grid_stops_a_change_of_size():
         resize(net.graph(x), (96, 64))
 
 
-def test_an_unknown_scale_of_the_boxes_stops_a_change_of_size():
+@pytest.mark.parametrize(
+    ("name", "factor", "is_selected"),
+    [("MUL", 8 / 64, False), ("MUL", 64, False), ("MUL", 1 / 64, True), ("DIV", 64, True)],
+)
+def test_an_unknown_scale_of_the_boxes_stops_a_change_of_size(name, factor, is_selected):
     net = Net((1, 64, 64, 3))
     x = net.convolve(net.input, 3, stride=8)
-    x = net.add("MUL", [x, constant(8 / 64, "float32")], x.shape, schema.MulOptionsT())
+    if is_selected:  # As in a head that keeps its best rows, whose shape then stays.
+        x = net.add("GATHER_ND", [x, constant([[0, 0, 0]])], (1, 8))
+    x = net.add(name, [x, constant(factor, "float32")], x.shape)
     with pytest.raises(Declined, match="scales its boxes by its own size"):
         resize(net.graph(x), (96, 64))
 

@@ -79,7 +79,8 @@ def _for_size(value: Value, op: Op, shapes: dict[Value, Shape], old: Size, new: 
     if op.name == "MUL" and real.size in (2, 4) and _is_near(real.ravel(), 1 / np.resize(old, real.size)):
         return _stored(value, 1 / np.resize(new, real.shape))  # It turns pixels into fractions.
     gain = {"MUL": np.abs(real).max(), "DIV": 1 / (np.abs(real).max() or 1)}.get(op.name, 1)
-    if changed and gain < _LEAST_PLAIN_GAIN:
+    is_side = np.isclose(max(gain, 1 / (gain or 1)), old, rtol=_TOLERANCE).any()
+    if is_side or (changed and gain < _LEAST_PLAIN_GAIN):
         raise Declined("it scales its boxes by its own size, in a way that edged does not know")
     return value
 
