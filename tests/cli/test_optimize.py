@@ -71,6 +71,9 @@ def test_mistakes_are_named_before_any_work(out, tmp_path):
     for size in ("400x256", "416x", "wide", "0x0", "4096x4096"):
         assert "multiples of 32" in refusal(out, model, "--size", size, status=2)
     assert "cannot write" in refusal(tmp_path / "nowhere/out.tflite", model)
+    (video := tmp_path / "door.mp4").write_text("footage")
+    assert "ends in .tflite" in run("optimize", model, "-o", video).stderr
+    assert video.read_text() == "footage"
     assert "the original is kept" in run("optimize", model, "-o", tmp_path / model).stderr
 
 

@@ -100,6 +100,8 @@ def command(
 
 def _check_output(output: Path, model: Path) -> None:
     """Fails early, since the work takes minutes on a small board."""
+    if output.suffix.lower() != ".tflite":  # A slip would replace a video, the labels or /dev/null.
+        raise click.UsageError("-o must name a file that ends in .tflite")
     if not os.access(output.parent, os.W_OK) or not os.path.isdir(output.parent):  # noqa: PTH112 (never raises)
         raise EdgedError(f"cannot write {output}", fix="name a file in a folder that exists and is yours")
     if os.path.realpath(output) == os.path.realpath(model):
