@@ -12,6 +12,7 @@ from datetime import datetime
 
 import pytest
 import yaml
+from PIL import Image
 
 import edged
 from tests.support import needs, process
@@ -85,6 +86,19 @@ def taught(tmp_path_factory):
     return path
 
 
+def parking(folder, box, *labels):
+    """A yard where the box shows a bay of each label for 8 s. The classifier was taught on other bays."""
+    yard = Image.new("RGB", (640, 480), "gray")
+    x0, y0, x1, y1 = (round(share * side) for share, side in zip(box, yard.size * 2, strict=True))
+    for index, label in enumerate(labels):
+        bay = Image.open(min(needs.shared(f"data/parking/test/{label}").iterdir()))
+        yard.paste(bay.resize((x1 - x0, y1 - y0)), (x0, y0))
+        yard.save(folder / f"{index}.png")
+    options = ["-framerate", "1/8", "-i", folder / "%d.png", "-vf", "fps=5,format=yuv420p", "-g", "10"]
+    subprocess.run([needs.program("ffmpeg"), "-v", "error", *options, folder / "parking.mp4"], check=True)
+    return folder / "parking.mp4"
+
+
 def test_a_shops_door(tmp_path, visit):
     config = recipe("A shop's door", tmp_path, visit)
     config = after_edged_set("A shop's door", tmp_path, config)
@@ -109,12 +123,13 @@ def test_a_porch_alert_with_a_picture(tmp_path, visit, broker):
     )
 
 
-def test_a_garage_door(tmp_path, visit, taught):
-    config = recipe("A garage door", tmp_path, visit)
+def test_a_garage_door(tmp_path, taught):
+    video = parking(tmp_path, (0.6, 0.2, 0.9, 0.7), "free", "taken")
+    config = recipe("A garage door", tmp_path, video)
     shutil.copy(taught, tmp_path / "models/door.tflite")
     config = after_edged_set("A garage door", tmp_path, config)
-    states = [state for leaf, state in replayed(config, tmp_path, visit) if leaf == "state"]
-    assert states[-1]["zone_labels"]["garage"] in ("free", "taken")
+    states = [state for leaf, state in replayed(config, tmp_path, video) if leaf == "state"]
+    assert [label for state in states if (label := state["zone_labels"]["garage"])] == ["free", "taken"]
 
 
 def test_a_bird_feeder(tmp_path):
@@ -126,8 +141,9 @@ def test_a_bird_feeder(tmp_path):
     assert kinds in (["Ara macao"], ["Scarlet Macaw"])
 
 
-def test_a_triggered_inspection(tmp_path, visit, taught, broker):
-    config, heard = recipe("A triggered inspection", tmp_path, visit), broker.subscribe()
+def test_a_triggered_inspection(tmp_path, taught, broker):
+    video = parking(tmp_path, (0.3, 0.3, 0.7, 0.7), "taken", "taken", "taken")
+    config, heard = recipe("A triggered inspection", tmp_path, video), broker.subscribe()
     shutil.copy(taught, tmp_path / "models/part.tflite")
     config = after_edged_set("A triggered inspection", tmp_path, config)
     with Daemon(tmp_path, config | {"mqtt": {"host": "127.0.0.1", "port": broker.port}}):
@@ -135,7 +151,7 @@ def test_a_triggered_inspection(tmp_path, visit, taught, broker):
         heard.publish("edged/line1/command", {"id": "part-812", "command": "infer"})
         reply = heard.wait("edged/line1/reply")
     assert (reply["id"], reply["ok"]) == ("part-812", True)
-    assert {entry["label"] for entry in reply["result"]["classes"]} <= {"free", "taken"}
+    assert reply["result"]["classes"][0]["label"] == "taken"
     assert reply["result"]["regions"] == [[0.3, 0.3, 0.7, 0.7]]
 
 
