@@ -10,7 +10,7 @@ from edged.core.geometry import WHOLE, Box
 from edged.core.prediction import Detection, Prediction
 from edged.scene.appearance import Appearance
 from edged.scene.candidates import WEAK_SHARE, Candidate, candidates
-from edged.scene.debounce import LabelDebounce
+from edged.scene.debounce import UNKNOWN, LabelDebounce
 from edged.scene.forecast import UNKNOWN_SPEED
 from edged.scene.labels import dropped_labels, is_listed, kept_classes, kept_segments, merged_label
 from edged.scene.motion_mask import MotionMask
@@ -75,9 +75,10 @@ class Scene:
         if prediction.task == "classify":
             others = prediction.other_classes() if config.merge else ()
             best = [merged_label(top.label, config) for top in prediction.classes[:1]]
-            outdone = is_visible and not all(is_listed(label, config.objects) for label in best)
+            is_known = is_visible and UNKNOWN not in best
+            outdone = is_known and not all(is_listed(label, config.objects) for label in best)
             prediction = replace(prediction, classes=kept_classes(prediction.classes, config, others))
-            self._debounce.see(prediction.classes if is_visible else (), moment, config, outdone)
+            self._debounce.see(prediction.classes if is_known else (), moment, config, outdone)
             if self._debounce.has_held(SLACK * config.tracking.confirm_s):
                 events += self._debounce.announce()
         elif prediction.task == "segment":

@@ -27,9 +27,9 @@ def colours(load, tmp_path):
 
 
 class Door(Rig):
-    def __init__(self, model, zone, tally=None):
+    def __init__(self, model, zone, tally=None, **keys):
         self.zone = zone
-        keys = {"model": "m", "zones": {zone: {"points": ALL, "classify": "m"}} if zone else {}}
+        keys |= {"model": "m", "zones": {zone: {"points": ALL, "classify": "m"}} if zone else {}}
         super().__init__(model, tally, **keys)
 
     @property
@@ -70,9 +70,9 @@ def test_under_the_threshold_there_is_no_label_and_a_change_names_the_last_one(d
     assert door.changes == [(None, "red"), ("red", "green")]
 
 
-@pytest.mark.parametrize("zone", [None, "garage"])
-def test_the_class_unknown_is_no_label(colours, zone):
-    door = Door(colours(["red", "unknown", "blue"]), zone)
+@pytest.mark.parametrize(("zone", "keys"), [(None, {}), (None, {"objects": ["red"]}), ("garage", {})])
+def test_the_class_unknown_is_no_label(colours, zone, keys):
+    door = Door(colours(["red", "unknown", "blue"]), zone, **keys)
     assert [door.hold(rgb) for rgb in (RED, GREEN, RED)] == ["red", None, "red"]
     assert door.changes == [(None, "red")]
 
