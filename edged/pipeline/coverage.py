@@ -54,6 +54,7 @@ class _Evidence(NamedTuple):
     position_s: float
     arrived: float
     is_eco: bool
+    fps: float | None  # The gate's rate then, which a reload may change before the next frame.
 
 
 class Coverage:
@@ -69,12 +70,13 @@ class Coverage:
         self._stretches: deque[tuple[float, float]] = deque(maxlen=MAX_STRETCHES)
         self._fps: float | None = None
         self._flow = CoverageStatus()  # What the evidence says, whatever the view.
-        self._last = _Evidence(0, 0.0, 0.0, False)
+        self._last = _Evidence(0, 0.0, 0.0, False, None)
         self._is_interrupted, self._is_owed = True, False
         self._expected_since: tuple[float, int] | None = None  # The clock, and the count of packets.
         self._packet_intervals: deque[float] = deque(maxlen=5)
         self._speeds: deque[tuple[float, float, bool]] = deque()  # With their position, and whether too fast.
-        self._gap_s = self._lapsed_until_s = self._lost_s = self._silent_s = self._counted_s = 0.0
+        self._gap_s = self._lapsed_until_s = self._lost_s = self._counted_s = 0.0
+        self._now = self._lapsed_at = 0.0  # The clock at the last `expect`, and when the reason was found.
         self._counted_at: float | None = None
         self._advice = ""
 
@@ -86,8 +88,9 @@ class Coverage:
             return "its view has been dark for longer than any night; check the lens and the lighting"
         if reason == "slow" and self._lost_s > LASTING_S:
             return f"it is too slow to watch: {self._advice}"
-        if reason in ("slow", "unknown") and self._silent_s > LASTING_S:
-            return "its stream arrives, but no frames are examined; see the log, and restart edged"
+        is_stalled = reason == "unknown" or (reason == "slow" and self.is_silent)
+        if is_stalled and self._now - self._lapsed_at > LASTING_S:
+            return "its stream arrives, but few or no frames are examined; see the log, and restart edged"
         return None
 
     def take_watched(self) -> list[tuple[float, float]]:
@@ -130,9 +133,9 @@ class Coverage:
     def expect(self, now: float, packets: int, excuse: Reason) -> None:
         """Notices that evidence is overdue. `packets` counts all that the source has sent."""
         since, packets_then = self._expected_since = self._expected_since or (now, packets)
-        self._silent_s = now - since
-        if self._silent_s > self._allowed_s(self._last.is_eco) + GRACE_S:
-            reason = "offline" if self._is_starved(packets - packets_then, self._silent_s) else excuse
+        self._now, silent_s = now, now - since
+        if silent_s > self._allowed_s(self._last) + GRACE_S:
+            reason = "offline" if self._is_starved(packets - packets_then, silent_s) else excuse
             is_glimpse = (self._flow.reason, reason) == ("unknown", "slow")  # Of a frame about to be lost.
             self._lapse("unknown" if is_glimpse else reason, self._last.position_s)
             self.is_silent = True
@@ -147,12 +150,13 @@ class Coverage:
             self.status, self._counted_s, self._counted_at = CoverageStatus(reason, since_s), since_s, None
         if (sure_s := min(self._last.position_s - 2 * self._gap_s, doubted_since_s)) >= self._counted_s + 1:
             self._count(sure_s)
-        self.dark_s *= view.view == "dark"
+            self.dark_s *= view.view == "dark"  # Not sooner, since a view is `ok` until it is judged.
 
     def _examine(self, frame: Frame, speeds: Sequence[float], excuse: Reason, is_brief_enough: bool) -> None:
         last, now_s = self._last, frame.position_s
-        self._last = _Evidence(frame.index, now_s, frame.arrived, frame.decode_mode is DecodeMode.KEYFRAMES)
-        was_silent, self.is_silent, self._expected_since, self._silent_s = self.is_silent, False, None, 0.0
+        is_eco = frame.decode_mode is DecodeMode.KEYFRAMES
+        self._last = _Evidence(frame.index, now_s, frame.arrived, is_eco, self._fps)
+        was_silent, self.is_silent, self._expected_since = self.is_silent, False, None
         if self._is_interrupted:
             self._flow, self._is_interrupted = CoverageStatus(None, now_s), False
             return
@@ -162,7 +166,7 @@ class Coverage:
         self.dark_s += gap_s
         is_starved = self._is_starved(packets, gap_s)
         self._packet_intervals.append(gap_s / packets)
-        is_late = gap_s > self._allowed_s(last.is_eco or self._last.is_eco) and not is_brief_enough
+        is_late = gap_s > self._allowed_s(last, self._last) and not is_brief_enough
         if is_late and (was_silent or is_starved or excuse != "slow") and self._flow.reason != "slow":
             reason = self._flow.reason if was_silent else "offline" if is_starved else excuse
             self._lapse(reason or excuse, last.position_s)
@@ -200,7 +204,7 @@ class Coverage:
     def _advise(self) -> str:
         """What the board manages, and what would fit."""
         gap_s, too_fast = self._gap_s, [speed for _, speed, too_fast in self._speeds if too_fast]
-        needed_s = _needed_s(max(too_fast)) if too_fast else min(self._allowed_s(False), gap_s / 1.5)
+        needed_s = _needed_s(max(too_fast)) if too_fast else min(self._allowed_s(), gap_s / 1.5)
         figures = f"it examines a frame every {gap_s:.2g} s, and this scene needs one every {needed_s:.2g} s"
         if self._interval_s > needed_s:
             key = "fps" if self._fps and 1 / self._fps > needed_s else "the camera's own frame rate"
@@ -210,7 +214,7 @@ class Coverage:
 
     def _lapse(self, reason: Reason, since_s: float) -> None:
         if reason != self._flow.reason:
-            self._flow = CoverageStatus(reason, max(since_s, 0.0))
+            self._flow, self._lapsed_at = CoverageStatus(reason, max(since_s, 0.0)), self._now
 
     def _count(self, until_s: float) -> None:
         """Adds the time up to a position, if the camera was watching."""
@@ -231,9 +235,10 @@ class Coverage:
         """Between two frames that the gate is given."""
         return max(1 / self._fps if self._fps else 0.0, self._packet_interval_s)
 
-    def _allowed_s(self, is_eco: bool) -> float:
-        """The longest gap between two pieces of evidence, while nothing moves."""
-        return 2 * self._interval_s + LEEWAY_S + (MAX_GROUP_S if is_eco else 0.0)
+    def _allowed_s(self, *ends: _Evidence) -> float:
+        """The longest gap that may lie next to these pieces of evidence, while nothing moves."""
+        interval_s = max([self._interval_s, *(1 / end.fps for end in ends if end.fps)])
+        return 2 * interval_s + LEEWAY_S + (MAX_GROUP_S if any(end.is_eco for end in ends) else 0.0)
 
     def _is_starved(self, packets: int, seconds: float) -> bool:
         """Whether under half of the source's usual packets came."""

@@ -12,6 +12,7 @@ import pytest
 
 from edged.config.camera import CameraConfig
 from edged.core.errors import ModelUnavailable
+from edged.core.view import ViewStatus
 from edged.pipeline import coverage
 from edged.pipeline.camera import Camera
 from edged.pipeline.replay import replay
@@ -163,7 +164,41 @@ def test_so_are_frames_that_the_pipeline_drops(load, clip, monkeypatch, stage):
     for _ in range(5 * 25):
         rig.show(clip.scene.picture(3))
     assert rig.camera.coverage.status == coverage.CoverageStatus("unknown", 0)
-    assert "no frames are examined" in rig.camera.problem and watched(rig) == []
+    assert "frames are examined" in rig.camera.problem and watched(rig) == []
+
+
+def test_a_pipeline_that_lets_a_frame_through_now_and_then_is_a_problem_too(load, clip, monkeypatch):
+    rig, still, prepare = Rig(load(MODEL)), clip.scene.picture(0), Camera.prepare
+
+    def seldom(camera, model):
+        return camera.feed.take() and None if camera.feed.latest.index % 50 else prepare(camera, model)
+
+    monkeypatch.setattr(Camera, "prepare", seldom)
+    for _ in range(5 * 25):
+        rig.show(still)
+    assert rig.camera.coverage.status == coverage.CoverageStatus("unknown", 0)
+    assert "frames are examined" in rig.camera.problem
+
+
+def test_the_first_inference_after_a_long_load_is_no_problem():
+    record = coverage.Coverage()
+    for second in range(40):
+        record.expect(second, 5 * second, "model" if second < 30 else "slow")
+        record.account(ViewStatus(), math.inf)
+        assert record.problem is None
+    record.expect(50, 250, "slow")
+    assert "frames are examined" in record.problem
+
+
+def test_a_gap_that_began_before_fps_was_raised_is_judged_by_the_old_rate(load, clip):
+    rig, still = Rig(model := load(MODEL), source=str(clip.path), fps=0.1), clip.scene.picture(0)
+    for _ in range(3):
+        rig.show(still, frames=50)
+    rig.camera.configure(rig.camera.config.model_copy(update={"fps": 5}), {"": model})
+    rig.show(still, frames=15)
+    assert rig.camera.coverage.status == coverage.CoverageStatus(None, 0)
+    rig.show(still)
+    assert rig.camera.coverage.status == coverage.CoverageStatus("slow", 30)
 
 
 def test_a_gap_in_the_stream_is_offline_from_its_start_to_its_end(load, tmp_path):
@@ -208,6 +243,16 @@ def test_the_time_before_the_view_was_judged_dark_is_taken_back_and_a_long_dark_
     assert (watched(rig), rig.camera.problem) == ([(0, 20)], None)
     rig.camera.coverage.dark_s += 24 * 3600
     assert "longer than any night" in rig.camera.problem
+
+
+@pytest.mark.parametrize("is_lit", [False, True])
+def test_the_dark_hours_before_a_restart_count_until_the_view_is_seen_lit(load, clip, is_lit):
+    rig, lit = Rig(load(MODEL), fps=0.5), clip.scene.picture(0)
+    rig.camera.coverage.dark_s = 23 * 3600  # No view was stored: it never had one, or it is private.
+    for index in range(30):
+        rig.show(lit if is_lit and index < 5 else np.zeros_like(lit), frames=10)
+    assert rig.camera.coverage.status.reason == "dark"
+    assert ("longer than any night" in (rig.camera.problem or "")) != is_lit
 
 
 @pytest.mark.parametrize("after_s", [4, 14])
