@@ -109,7 +109,7 @@ def test_a_program_that_a_hung_hook_waits_for_ends_with_it(hook):
         1,
     )
     child = psutil.Process(wait_for(hook.heard, "the call")[0])
-    hook.output.close(time.monotonic())
+    hook.wiring.close(within_s=0)
     wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE, "the program to end")
 
 
@@ -157,8 +157,7 @@ def test_removing_the_hook_discards_what_waits_for_it(hook, restart):
     hook.wait([1])
     without = hook.config.model_copy(update={"on_event": None})
     if restart:
-        hook.output.close(time.monotonic())
-        hook.wiring.close()
+        hook.wiring.close(within_s=0.5)
         hook.wiring = Wiring(without, HookOutput)
         (hook.output,) = hook.wiring.outputs
     else:
