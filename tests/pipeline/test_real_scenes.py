@@ -70,7 +70,7 @@ def test_identities_hold_on_the_true_boxes(scene):
 def test_two_parked_cars_appear_once(model, made, clip, settings):
     events = [event for event, _ in events_of(model("ssd"), made(clip), **settings)]
     assert [(event.already_there, event.reason) for event in events] == [(True, None)] * 2 + [
-        (None, "interrupted")
+        (True, "interrupted")
     ] * 2
 
 
