@@ -30,6 +30,8 @@ MAX_DRIFT = 0.065
 TOO_FAST_SHARE, RECENT_S = 0.35, 5.0
 RECOVERY_S = 10.0  # How long a slow camera must keep up. Longer than between two inferences of a still scene.
 LASTING_S, MEMORY_S = 15.0, 600.0  # So much lost time is a problem. Earlier losses fade at the second rate.
+# So much in short gaps of the stream, fading likewise, is a problem too. The feed tells of a longer one.
+BREAKING_OFF_S, SHORT_GAP_S = 120.0, 10.0
 LONGEST_NIGHT_S = 22 * 3600.0  # Short of the polar circles.
 MAX_STRETCHES = 1000  # Of a second or so each.
 
@@ -76,6 +78,7 @@ class Coverage:
         self._packet_intervals: deque[float] = deque(maxlen=5)
         self._speeds: deque[tuple[float, float, bool]] = deque()  # With their position, and whether too fast.
         self._gap_s = self._lapsed_until_s = self._lost_s = self._counted_s = 0.0
+        self._short_gaps_s = 0.0
         self._now = self._lapsed_at = 0.0  # The clock at the last `expect`, and when the reason was found.
         self._counted_at: float | None = None
         self._advice = ""
@@ -91,6 +94,8 @@ class Coverage:
         is_stalled = reason == "unknown" or (reason == "slow" and self.is_silent)
         if is_stalled and self._now - self._lapsed_at > LASTING_S:
             return "its stream arrives, but few or no frames are examined; see the log, and restart edged"
+        if self._short_gaps_s > BREAKING_OFF_S and self._last.position_s - self._lapsed_until_s < LASTING_S:
+            return "its stream keeps breaking off; check the camera's connection, or use its smaller stream"
         return None
 
     def take_watched(self) -> list[tuple[float, float]]:
@@ -157,6 +162,7 @@ class Coverage:
         is_eco = frame.decode_mode is DecodeMode.KEYFRAMES
         self._last = _Evidence(frame.index, now_s, frame.arrived, is_eco, self._fps)
         was_silent, self.is_silent, self._expected_since = self.is_silent, False, None
+        self._short_gaps_s *= exp(min(0.0, last.position_s - now_s) / MEMORY_S)
         if self._is_interrupted:
             self._flow, self._is_interrupted = CoverageStatus(None, now_s), False
             return
@@ -170,6 +176,7 @@ class Coverage:
         if is_late and (was_silent or is_starved or excuse != "slow") and self._flow.reason != "slow":
             reason = self._flow.reason if was_silent else "offline" if is_starved else excuse
             self._lapse(reason or excuse, last.position_s)
+            self._short_gaps_s += min(gap_s, SHORT_GAP_S) if reason == "offline" else 0.0
             self._lapsed_until_s = now_s
         elif self._are_too_fast(speeds, now_s, gap_s) or is_late:
             self._fall_behind(last.position_s if is_late else now_s - 2 * gap_s, now_s)

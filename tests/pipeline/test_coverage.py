@@ -1,5 +1,6 @@
 """Coverage: whatever makes a camera miss something, it says that it was not watching then."""
 
+import itertools
 import math
 import random
 from fractions import Fraction
@@ -12,6 +13,7 @@ import pytest
 
 from edged.config.camera import CameraConfig
 from edged.core.errors import ModelUnavailable
+from edged.core.frame import Frame
 from edged.core.view import ViewStatus
 from edged.pipeline import coverage
 from edged.pipeline.camera import Camera
@@ -188,6 +190,28 @@ def test_the_first_inference_after_a_long_load_is_no_problem():
         assert record.problem is None
     record.expect(50, 250, "slow")
     assert "frames are examined" in record.problem
+
+
+@pytest.mark.parametrize(("seconds_between", "is_problem"), [(3, True), (120, False)])
+def test_a_stream_that_keeps_breaking_off_for_four_seconds_is_a_problem(seconds_between, is_problem):
+    record, frames, position_s = coverage.Coverage(), itertools.count(), 0.0
+
+    def stream(seconds):
+        nonlocal position_s
+        for _ in range(5 * seconds):
+            position_s += 0.2
+            record.skipped(Frame(next(frames), position_s, 0, position_s, None), "slow", True)
+            record.account(ViewStatus(), math.inf)
+
+    record.start_afresh(5)
+    for _ in range(60):
+        position_s += 4
+        stream(seconds_between)
+    position_s += 4
+    stream(1)
+    assert ("keeps breaking off" in (record.problem or "")) == is_problem
+    stream(20)
+    assert record.problem is None
 
 
 def test_a_gap_that_began_before_fps_was_raised_is_judged_by_the_old_rate(load, clip):
