@@ -37,14 +37,14 @@ class _Frame(NamedTuple):
 
 def has_broken_log(path: Path) -> bool:
     """Whether SQLite would drop more of the write-ahead log than a last write that the power cut short."""
-    frames = _frames(path)
+    frames = _frames(log := _read_log(path))
     first_bad = next((index for index, frame in enumerate(frames) if not frame.is_sound), len(frames))
-    return sum(bool(frame.file_pages) for frame in frames[first_bad:]) > 1
+    return sum(bool(frame.file_pages) for frame in frames[first_bad:]) > (1 if _has_header(log) else 0)
 
 
 def salvage(path: Path, into: Database) -> None:
     """Copies every intact row of a damaged file."""
-    frames = _frames(path)
+    frames = _frames(_read_log(path))
     while frames and not frames[-1].file_pages:
         frames.pop()
     newer = {frame.page: frame.offset for frame in frames}
@@ -66,12 +66,19 @@ def salvage(path: Path, into: Database) -> None:
     into.restore_counts()
 
 
-def _frames(path: Path) -> list[_Frame]:
+def _read_log(path: Path) -> bytes:
+    with suppress(FileNotFoundError):
+        return Path(f"{path}-wal").read_bytes()
+    return b""
+
+
+def _has_header(log: bytes) -> bool:
+    """Whether the log's header is sound. It is synced before any frame, so no power cut tears it."""
+    return len(log) >= _WAL_HEADER and _wal_sum(bytes(8), log[:24]) == log[24:32]
+
+
+def _frames(log: bytes) -> list[_Frame]:
     """The frames of the write-ahead log, without those left over from its earlier passes."""
-    try:
-        log = Path(f"{path}-wal").read_bytes()
-    except FileNotFoundError:
-        return []
     size = _FRAME_HEADER + PAGE_BYTES
     starts = range(_WAL_HEADER, len(log) - size + 1, size)
     # Each checksum goes on from the one before it. The header ends as a frame's does, with salts and a sum.
@@ -81,7 +88,7 @@ def _frames(path: Path) -> list[_Frame]:
         if _wal_sum(log[before + 16 : before + 24], log[start : start + 8] + log[start + 24 : start + size])
         == log[start + 16 : start + 24]
     }
-    has_header = len(log) >= _WAL_HEADER and _wal_sum(bytes(8), log[:24]) == log[24:32]
+    has_header = _has_header(log)
     salts = log[16:24] if has_header else next((log[at + 8 : at + 16] for at in sorted(sound)), None)
     own = [start for start in starts if log[start + 8 : start + 16] == salts]
     frames = []
