@@ -74,7 +74,7 @@ def _read_log(path: Path) -> bytes:
 
 def _has_header(log: bytes) -> bool:
     """Whether the log's header is sound. It is synced before any frame, so no power cut tears it."""
-    return len(log) >= _WAL_HEADER and _wal_sum(bytes(8), log[:24]) == log[24:32]
+    return len(log) >= _WAL_HEADER and any(log[:4]) and _wal_sum(bytes(8), log[:24]) == log[24:32]
 
 
 def _frames(log: bytes) -> list[_Frame]:
@@ -87,6 +87,7 @@ def _frames(log: bytes) -> list[_Frame]:
         for before, start in pairwise([_WAL_HEADER - _FRAME_HEADER, *starts])
         if _wal_sum(log[before + 16 : before + 24], log[start : start + 8] + log[start + 24 : start + size])
         == log[start + 16 : start + 24]
+        and any(log[start : start + 4])  # Zeros have the sum zero.
     }
     has_header = _has_header(log)
     salts = log[16:24] if has_header else next((log[at + 8 : at + 16] for at in sorted(sound)), None)

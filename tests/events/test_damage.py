@@ -100,9 +100,10 @@ def test_any_page_that_is_overwritten_costs_only_its_own_events(tmp_path, filler
 def test_a_bad_byte_in_the_write_ahead_log_does_not_cost_all_that_follows_it(tmp_path):
     sent = filled(whole := tmp_path / "whole", Board.kill, batches=12)
     size = (whole / "events.sqlite3-wal").stat().st_size
-    for offset in (0, 17, 40, 1000, size // 3, size // 2):
-        folder = shutil.copytree(whole, tmp_path / str(offset))
-        at_risk = overwrite(folder / "events.sqlite3-wal", offset, b"\x55")
+    bad_bytes = [(offset, b"\x55") for offset in (0, 17, 40, 1000, size // 3, size // 2)]
+    for offset, data in (*bad_bytes, (0, bytes(4096)), (8192, bytes(4096))):
+        folder = shutil.copytree(whole, tmp_path / f"{offset}+{len(data)}")
+        at_risk = overwrite(folder / "events.sqlite3-wal", offset, data)
         safe = [each for each in sent if each["id"] not in at_risk]
         for reader in (Reader(folder), (board := mended(folder)).reader):
             assert [each for each in listed(reader) if each in safe] == safe, offset
