@@ -77,7 +77,7 @@ CATALOG = {
         "People, vehicles, pets and other COCO objects; start here",
         _YOLOX,
         _COCO_LABELS,
-        cpu_ms=5.6,
+        cpu_ms=6.6,
         accuracy=Accuracy(0.54, "mAP50"),
         is_made=True,
     ),
@@ -86,7 +86,7 @@ CATALOG = {
         "The same model in float, as it is published",
         _YOLOX,
         _COCO_LABELS,
-        cpu_ms=17,
+        cpu_ms=19,
         accuracy=Accuracy(0.54, "mAP50"),
     ),
     "yolov8n": Entry(
@@ -98,7 +98,7 @@ CATALOG = {
             "03a85158291e3c384526909932340d35bcc2afde2af6bc490e7beed09281f968",
         ),
         licence="AGPL-3.0",
-        cpu_ms=8.8,
+        cpu_ms=11,
         accuracy=Accuracy(0.55, "mAP50"),
     ),
     "yolo26n": Entry(
@@ -110,7 +110,7 @@ CATALOG = {
             "07208d976637f1490dbb6539e7a8dee0071573c75b0a345243ffa54cedbfb645",
         ),
         licence="AGPL-3.0",
-        cpu_ms=60,
+        cpu_ms=72,
         accuracy=Accuracy(0.68, "mAP50"),
     ),
     "ssd-mobilenet": Entry(
@@ -120,7 +120,7 @@ CATALOG = {
             f"{_SUPPORT}/coco_ssd_mobilenet_v1_1.0_quant_2018_06_29.tflite",
             "61d598093ed03ed41aa47c3a39a28ac01e960d6a810a5419b9a5016a1e9c469b",
         ),
-        cpu_ms=13,
+        cpu_ms=15,
         accuracy=Accuracy(0.36, "mAP50"),
     ),
     "mobiledet": Entry(
@@ -159,7 +159,7 @@ CATALOG = {
             f"{_CORAL}/mobilenet_v2_1.0_224_quant.tflite",
             "7aad0c74c5e3c06e5eb3c827e13304fdd68a83da6087d92ee169c24ff9fd4776",
         ),
-        cpu_ms=6.6,
+        cpu_ms=7.5,
     ),
     "mobilenet-tiny": Entry(
         "classify",
@@ -168,7 +168,7 @@ CATALOG = {
             f"{_CORAL}/mobilenet_v1_0.25_128_quant.tflite",
             "cb273c23ee76374b05b9583177e28aa19744858a7679c56a250e83d0333da785",
         ),
-        cpu_ms=0.5,
+        cpu_ms=0.55,
     ),
     "mobilenet-tiny-edgetpu": Entry(
         "classify",
@@ -185,7 +185,7 @@ CATALOG = {
             "mmcc-xx/WhosAtMyFeeder/raw/787c6656431cd14526dd2c239d93aeb220303f08/model.tflite",
             "95f59df4cff9053355abcd0b6e5e7e740f6eae19ed8cded32e2c3e8068195093",
         ),
-        cpu_ms=5.7,
+        cpu_ms=7.1,
     ),
     "mobilenet-embedding": Entry(
         "raw",
@@ -194,7 +194,7 @@ CATALOG = {
             f"{_CORAL}/mobilenet_v1_1.0_224_quant_embedding_extractor.tflite",
             "f409ef4f73fcbb9667841965623c5c8524aac33d41b9bf5f3667161fb4a76319",
         ),
-        cpu_ms=8.2,
+        cpu_ms=10,
         accuracy=Accuracy(0.925, "taught"),
     ),
     "deeplab": Entry(
@@ -205,7 +205,7 @@ CATALOG = {
             "0470d2a782aa54eeeb99d32e7b6b3fb7722905c7c4f5d26bd957ec861366d48b",
         ),
         _PASCAL_LABELS,
-        cpu_ms=25,
+        cpu_ms=29,
     ),
     "movenet": Entry(
         "pose",
@@ -214,7 +214,7 @@ CATALOG = {
             f"{_CORAL}/movenet_single_pose_lightning_ptq.tflite",
             "cd7cc22fa946e5d146a7b98d496853e1923e22828d3972d579973f27f91bb105",
         ),
-        cpu_ms=4,
+        cpu_ms=4.8,
     ),
     "yolov8n-pose": Entry(
         "pose",
@@ -224,7 +224,7 @@ CATALOG = {
             "159fef73eb72fca2b278c667a075d79536d2736e3cf91c2ad6c44138aeafbf01",
         ),
         licence="AGPL-3.0",
-        cpu_ms=4.1,
+        cpu_ms=4.9,
         accuracy=Accuracy(0.41, "AP50 of people"),
     ),
 }
