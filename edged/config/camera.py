@@ -40,7 +40,7 @@ from edged.config.values import (
 from edged.core.geometry import Box
 
 DEFAULT_THRESHOLD = 0.5
-MAX_SHAPES = 32  # Of each kind: zones, lines and ignored areas.
+MAX_SHAPES = 32  # Of each kind: zones, lines, and ignored and masked areas.
 MAX_SIDE = 8192
 MIN_REGION_SIDE = 0.002
 ANY_LABEL = "*"  # In `merge`: every label that no other entry names.
@@ -146,6 +146,7 @@ class CameraConfig(Section):
     merge: dict[ComposedText, Labels] = {}
     objects: Labels | None = None
     ignore: Annotated[tuple[Polygon, ...], Field(max_length=MAX_SHAPES)] = ()
+    mask: Annotated[tuple[Polygon, ...], Field(max_length=MAX_SHAPES)] = ()
     zones: Annotated[dict[Name, ZoneConfig], Field(max_length=MAX_SHAPES)] = {}
     lines: Annotated[dict[Name, LineConfig], Field(max_length=MAX_SHAPES)] = {}
     anchor: Annotated[Literal["bottom", "center"], Lower] = "bottom"
@@ -237,7 +238,7 @@ class CameraConfig(Section):
             raise ValueError(f'"*" is every other label, so give it to only one of {" and ".join(names)}')
         return merge
 
-    @field_validator("ignore", mode="before")
+    @field_validator("ignore", "mask", mode="before")
     @classmethod
     def _one_or_several(cls, areas: Any) -> Any:
         match areas:

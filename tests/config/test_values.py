@@ -84,6 +84,7 @@ def test_names_that_yaml_would_take_for_other_things_stay_names():
         ("threshold: {cat: .7}", "threshold", {"default": 0.5, "cat": 0.7}),
         ("threshold: {Default: 0.3}", "threshold", {"default": 0.3}),
         ("ignore: [[0, 0], [1, 0], [1, 1]]", "ignore", (((0, 0), (1, 0), (1, 1)),)),
+        ("mask: [[0, 0], [1, 0], [1, 1]]", "mask", (((0, 0), (1, 0), (1, 1)),)),
     ],
 )
 def test_short_forms(line, key, value):
