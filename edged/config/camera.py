@@ -37,13 +37,23 @@ from edged.config.values import (
     or_word,
     read_password,
 )
-from edged.core.geometry import Box
+from edged.core.geometry import Box, is_convex
 
 DEFAULT_THRESHOLD = 0.5
 MAX_SHAPES = 32  # Of each kind: zones, lines, and ignored and masked areas.
 MAX_SIDE = 8192
 MIN_REGION_SIDE = 0.002
 ANY_LABEL = "*"  # In `merge`: every label that no other entry names.
+
+Metres = Annotated[Number, Field(ge=0.01, le=1000)]
+
+
+def _sides(size: Any, expected: str) -> Any:
+    """Takes two sides as a list, or as in 1280x720."""
+    sides = [side.strip() for side in re.split("[xX×]", size)] if isinstance(size, str) else size
+    if not isinstance(sides, list | tuple) or len(sides) != 2:
+        raise ValueError(expected)
+    return sides
 
 
 class ZoneConfig(Section):
@@ -54,6 +64,16 @@ class ZoneConfig(Section):
     linger_s: Annotated[Number, Field(gt=0, le=7 * 86400)] | None = None
     classify: Name | None = None  # The model that gives its label.
     settle_s: Annotated[Number, Field(ge=0, le=600)] = 2.0
+    size_m: tuple[Metres, Metres] | None = None  # Of its first side and its second, on the ground.
+
+    @field_validator("size_m", mode="before")
+    @classmethod
+    def _is_of_a_rectangle(cls, size: Any, info: ValidationInfo) -> Any:
+        if (points := info.data.get("points")) and len(points) != 4:
+            raise ValueError(f"a size is that of a rectangle, so give the zone 4 points, not {len(points)}")
+        if points and not is_convex(points):
+            raise ValueError("no rectangle on the ground looks like this zone; give its corners in turn")
+        return _sides(size, "expected the metres of the zone's first side and its second, as in [20, 6]")
 
 
 class LineConfig(Section):
@@ -204,10 +224,7 @@ class CameraConfig(Section):
             raise ValueError(
                 "only a local camera can be asked for a size; set it in the camera's own settings"
             )
-        sides = [side.strip() for side in re.split("[xX×]", size)] if isinstance(size, str) else size
-        if not isinstance(sides, list | tuple) or len(sides) != 2:
-            raise ValueError("expected a width and a height, as in [1280, 720]")
-        return sides
+        return _sides(size, "expected a width and a height, as in [1280, 720]")
 
     @field_validator("rotate")
     @classmethod

@@ -76,6 +76,16 @@ def distance_to_segment(point: Point, start: Point, end: Point) -> float:
     return hypot(px - along * dx, py - along * dy)
 
 
+def is_convex(quadrilateral: Polygon) -> bool:
+    """Whether the way round four corners turns to the same side at each."""
+    ring = [*quadrilateral, *quadrilateral[:2]]
+    turns = [
+        (x1 - x0) * (y2 - y1) - (y1 - y0) * (x2 - x1)
+        for (x0, y0), (x1, y1), (x2, y2) in zip(ring, ring[1:], ring[2:], strict=False)
+    ]
+    return min(turns) > 1e-9 or max(turns) < -1e-9
+
+
 def distance_outside(point: Point, polygon: Polygon) -> float:
     """How far a point lies outside a polygon: 0 inside it and on its border."""
     x, y = point

@@ -36,6 +36,20 @@ CAMERA = {
     "zones: {a: {points: [[0, 0], [1, 1]]}}": "zones.a.points: an area needs 3 to 100",
     "zones: {a: {points: [[0, 0], [0.5, 0.5], [1, 1]]}}": "zones.a.points: these points lie on one",
     "zones: {a/b: {points: [[0, 0], [1, 0], [1, 1]]}}": "zones.a/b: a name is part of MQTT topics",
+    "zones: {a: {points: [[0, 0], [1, 0], [1, 1]], size_m: [2, 6]}}": "zones.a.size_m: a size is that of a",
+    **{
+        f"zones: {{a: {{points: [[0, 0], [1, 0], {rest}], size_m: {size}}}}}": f"zones.a.size_m{message}"
+        for rest, size, message in [
+            ("[0, 1], [1, 1]", "[20, 6]", ": no rectangle on the ground looks like this zone"),
+            ("[0.2, 0.2], [0, 1]", "[20, 6]", ": no rectangle"),
+            ("[0.5, 0.5], [0, 1]", "[20, 6]", ": no rectangle"),
+            ("[1, 0], [0, 1]", "[20, 6]", ": no rectangle"),
+            ("[1, 1], [0, 1]", "20", ": expected the metres of the zone's first side and its second"),
+            ("[1, 1], [0, 1]", "[20,5, 6]", ": expected the metres"),
+            ("[1, 1], [0, 1]", "[20, 0]", "[1]: must be greater than or equal to 0.01"),
+            ("[1, 1], [0, 1]", "[20m, 6]", "[0]: expected a number"),
+        ]
+    },
     "lines: {a: {points: [[0, 0], [0, 0]]}}": "lines.a.points: a line is two different points",
     "lines: {a: {points: [[0,5, 0], [1, 1]]}}": "lines.a.points[0]: a point is two numbers",
     "username: ${NO_SUCH_NAME}": "username: the environment has no variable NO_SUCH_NAME",
