@@ -99,7 +99,7 @@ def parse_config(content: bytes, path: Path) -> ConfigFile:
         config = Config.model_validate(document.data, context={"folder": folder})
     except ValidationError as error:
         raise _error(path, document, mistakes_of(error)) from None
-    if mistakes := [*_missing_models(config), *_saving_without_history(config)]:
+    if mistakes := [*_missing_models(config), *_saving_without_history(config), *_missing_location(config)]:
         raise _error(path, document, mistakes)
     cameras = {
         name: camera.model_copy(update={"model": camera.model or _default_model(config, camera)})
@@ -180,6 +180,14 @@ def _saving_without_history(config: Config) -> Iterable[tuple[KeyPath, str]]:
     for name, camera in config.cameras.items():
         if camera.save.anything and not config.history:
             yield ("cameras", name, "save"), "saved files are part of the history; remove history: false"
+
+
+def _missing_location(config: Config) -> Iterable[tuple[KeyPath, str]]:
+    for section in ("cameras", "alerts"):
+        for name, each in getattr(config, section).items():
+            if each.hours and each.hours.follows_sun and not config.location:
+                fix = "add its latitude and longitude at the top level, as in location: [52.5, 13.4]"
+                yield (section, name, "hours"), f"sunrise and sunset depend on the device's place; {fix}"
 
 
 def _default_model(config: Config, camera: CameraConfig) -> str | None:

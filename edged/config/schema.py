@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
+from edged.config.alerts import MAX_ADDRESSES, MAX_ALERTS, AlertConfig
 from edged.config.camera import CameraConfig
 from edged.config.history import HistoryConfig
 from edged.config.hook import Hook
@@ -18,6 +19,9 @@ FORMAT_VERSION = 1
 MAX_CAMERAS = 32
 MAX_MODELS = 16
 RESERVED_NAMES = ("predict", "replies")
+
+Latitude = Annotated[Number, Field(ge=-90, le=90)]
+Longitude = Annotated[Number, Field(ge=-180, le=180)]
 
 
 def default_device() -> str:
@@ -49,6 +53,8 @@ class Config(Section):
     http: Annotated[HttpConfig | None, Switch] = None
     on_event: Hook | None = None
     history: Annotated[HistoryConfig | None, Switch] = Field(default_factory=HistoryConfig)
+    location: tuple[Latitude, Longitude] | None = None
+    alerts: Annotated[dict[Name, AlertConfig], Field(max_length=MAX_ALERTS)] = {}
     models: Annotated[dict[Name, ModelConfig], Field(min_length=1, max_length=MAX_MODELS)]
     cameras: Annotated[dict[Name, CameraConfig], Field(max_length=MAX_CAMERAS)] = {}
 
@@ -58,6 +64,21 @@ class Config(Section):
         if version != FORMAT_VERSION:
             raise ValueError(f"this edged reads version {FORMAT_VERSION} of the format; upgrade edged")
         return version
+
+    @field_validator("location", mode="before")
+    @classmethod
+    def _two_degrees(cls, location: object) -> object:
+        degrees = location.split(", ") if isinstance(location, str) else location
+        if not isinstance(degrees, list | tuple) or len(degrees) != 2:
+            raise ValueError("expected degrees north and east, as in [52.5, 13.4] or [-34.6, -58.4]")
+        return degrees
+
+    @field_validator("alerts")
+    @classmethod
+    def _few_addresses(cls, alerts: dict[str, AlertConfig]) -> dict[str, AlertConfig]:
+        if len({address for alert in alerts.values() for address in alert.send}) > MAX_ADDRESSES:
+            raise ValueError(f"these send to more than the limit of {MAX_ADDRESSES} different addresses")
+        return alerts
 
     @field_validator("device")
     @classmethod

@@ -3,12 +3,11 @@
 import logging
 import time
 from concurrent.futures import Executor
-from datetime import datetime
 from functools import partial
 
 from edged.config.camera import CameraConfig
 from edged.daemon.views import CameraViews
-from edged.events.clock import EARLIEST_TRUE_TIME
+from edged.events.clock import is_open
 from edged.model.model import Model
 from edged.outputs.output import Device
 from edged.pipeline.camera import Camera, CameraOutput
@@ -95,17 +94,9 @@ class Cameras:
     def _pause_reason(self, name: str, config: CameraConfig) -> Reason | None:
         if self._device.log.is_paused(name):
             return "paused"
-        return None if is_open(config, time.time()) else "closed"
+        return None if is_open(config.hours, self._device.config.location, time.time()) else "closed"
 
 
 def _log_pause(name: str, reason: Reason | None) -> None:
     if reason == "paused":
         log.warning("cameras.%s: paused by a command, and not watching; to end that, run: edged resume", name)
-
-
-def is_open(config: CameraConfig, now: float) -> bool:
-    """Whether a camera is within its hours. While the date is unknown, it is."""
-    if config.hours is None or now < EARLIEST_TRUE_TIME:
-        return True
-    time.tzset()  # The C library would keep the time zone of the start.
-    return datetime.fromtimestamp(now) in config.hours

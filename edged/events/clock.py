@@ -12,6 +12,8 @@ from collections import deque
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from edged.config.hours import Hours, Location
+
 MIN_STEP_S = 5.0
 SETTLE_S = 15.0  # After a step, nothing follows the clock for this long, in case it steps back.
 TRUST_AFTER_S = 7 * 86400.0  # A clock that no time server vouches for is trusted after this long.
@@ -22,6 +24,11 @@ EARLIEST_TRUE_TIME = 1_700_000_000  # A time before this, in 2023, was read from
 
 _LIBC = ctypes.CDLL(None)
 _TIME_ERROR = 5  # What adjtimex(2) returns while the clock is not synchronized.
+
+
+def is_open(hours: Hours | None, location: Location | None, now: float) -> bool:
+    """Whether a camera or an alert is within its hours. While the date is unknown, it is."""
+    return hours is None or now < EARLIEST_TRUE_TIME or hours.hold(now, location)
 
 
 class SystemClocks:

@@ -14,7 +14,7 @@ from PIL import Image
 
 from edged.config.camera import CameraConfig
 from edged.core.errors import ConfigError
-from edged.daemon.cameras import is_open
+from edged.events.clock import is_open
 from edged.events.tally import Tally
 from edged.pipeline.privacy import GROUND
 from tests.config.files import load
@@ -53,15 +53,17 @@ def test_inside_is_never_negative_and_a_reset_is_of_one_line():
 )
 def test_hours_as_people_write_them(hours, inside, outside):
     config = camera(hours=hours)
-    found = [is_open(config, (MONDAY + timedelta(hours=hour)).timestamp()) for hour in inside + outside]
+    found = [
+        is_open(config.hours, None, (MONDAY + timedelta(hours=hour)).timestamp()) for hour in inside + outside
+    ]
     assert found == [True] * len(inside) + [False] * len(outside)
-    assert is_open(config, 3 * 3600)
+    assert is_open(config.hours, None, 3 * 3600)
 
 
 @given(st.dictionaries(st.text("monfri-, ", max_size=9), st.text("0129:-.,٣ ", max_size=12), max_size=2))
 def test_any_hours_are_read_or_refused(hours):
     try:
-        assert camera(hours=hours).hours.spans
+        assert any(camera(hours=hours).hours.spans)
     except ValueError as error:
         assert "hours" in str(error)
 
@@ -94,9 +96,9 @@ def test_a_time_zone_that_is_set_while_edged_runs_applies_at_once(monkeypatch):
     config, one_in_london = camera(hours="09:00-18:00"), MONDAY.replace(hour=1, tzinfo=UTC).timestamp()
     with monkeypatch.context() as board:
         board.setenv("TZ", "UTC0")
-        in_london = is_open(config, one_in_london)
+        in_london = is_open(config.hours, None, one_in_london)
         board.setenv("TZ", "JST-9")
-        in_tokyo = is_open(config, one_in_london)
+        in_tokyo = is_open(config.hours, None, one_in_london)
     time.tzset()
     assert (in_london, in_tokyo) == (False, True)
 
