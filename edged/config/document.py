@@ -15,6 +15,7 @@ from edged.core.errors import KeyPath, UnsetVariable
 
 MAX_DEPTH = 16
 MAX_VALUES = 50_000  # With aliases expanded. A long text counts as several.
+VARIABLE = re.compile(r"(\$)?\$\{([A-Za-z_]\w*)\}")  # With the first $, it is a literal ${NAME}.
 _CHARACTERS_IN_A_VALUE = 16
 
 
@@ -165,7 +166,7 @@ def _scalar(event: yaml.ScalarEvent, typed: str, path: KeyPath, fill_variables: 
             raise Mistake(_line(event), path, problem, fix, UnsetVariable)
         return os.environ[reference[2]]
 
-    text = re.sub(r"(\$)?\$\{([A-Za-z_]\w*)\}", from_environment, typed) if fill_variables else typed
+    text = VARIABLE.sub(from_environment, typed) if fill_variables else typed
     if re.search("[\0\ud800-\udfff]", text):
         raise Mistake(_line(event), path, "the value holds an escape or bytes that are not text")
     return text

@@ -5,22 +5,31 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import yaml
 
 from edged.config.document import parse
 from edged.config.loader import dotted
+from edged.config.network import MqttConfig
 from edged.config.outline import Entry, Node, outline
+from edged.config.save import SaveConfig
 from edged.config.schema import Config
 from edged.config.syntax import Mistake
-from edged.config.values import OFF, ON, Section
+from edged.config.values import OFF, ON, Section, lower
 from edged.core.errors import ConfigError, suggestion
 
 Key = tuple[str, ...]
 
 REMOVED: Any = object()  # As a value, it removes the key.
-_SHORTHANDS = (*ON, *OFF, "auto")  # Values that stand for a whole section, so keys may take their place.
+
+
+@dataclass(frozen=True)
+class Renamed:
+    """As a value, it gives the key another name."""
+
+    name: str
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,9 @@ def edit(text: str, key: Key, value: Any) -> Edited:
     """Gives a key a value of texts, lists and dicts, or removes it. Raises ConfigError or Mistake."""
     before = _data(text)
     key = _as_spelt(key, before)
+    if isinstance(value, Renamed):  # If it stands behind an alias, this copies it.
+        text, value = _with_name(text, key, value.name), _renamed(before, key, value.name)
+        key = key[:-1]
     wanted = _changed(before, key, value, ())
     unsafe = f"{dotted(key)} cannot be changed safely in this file"
     has_aliases = re.search(r"[\s\[{,]\*\w", text)
@@ -50,6 +62,30 @@ def edit(text: str, key: Key, value: Any) -> Edited:
     return Edited(text, others)
 
 
+def kinds_at(key: Key) -> list[Any]:
+    """The types that the schema allows at a key. There are none at a key that it does not know."""
+    kinds = [Config]
+    for name in key:
+        inner = [get_args(kind)[1] for kind in kinds if get_origin(kind) is dict]
+        kinds = [each for kind in inner or [_fields(kinds).get(name.lower())] for each in _choices(kind)]
+    return kinds
+
+
+def _fields(kinds: list[Any]) -> dict[str, Any]:
+    sections = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)]
+    return {
+        each.alias or own: each.annotation for kind in sections for own, each in kind.model_fields.items()
+    }
+
+
+def _choices(annotation: Any) -> list[Any]:
+    if get_origin(annotation) is Annotated:
+        return _choices(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return [kind for each in get_args(annotation) for kind in _choices(each)]
+    return [] if annotation in (None, NoneType) else [annotation]
+
+
 def _data(text: str) -> Any:
     return parse(text, fill_variables=False).data or {}
 
@@ -63,44 +99,58 @@ def _at(data: Any, key: Key) -> Any:
 def _as_spelt(key: Key, data: Any) -> Key:
     """The key in the file's own letter case. Names that the user chose keep theirs."""
     spelt: Key = ()
-    kind: Any = Config
     for name in key:
-        section = next(_sections_in(kind), None)
-        fields = {each.alias or own: each for own, each in section.model_fields.items()} if section else {}
-        if get_origin(kind) is dict:
-            kind = get_args(kind)[1]
-        elif field := fields.get(name.lower()):
-            kind, present = field.annotation, _at(data, spelt)
-            if isinstance(present, dict):
-                name = next((each for each in present if each.lower() == name.lower()), name)
-        else:
-            kind = None
+        if name.lower() in _fields(kinds_at(spelt)) and isinstance(present := _at(data, spelt), dict):
+            name = next((each for each in present if each.lower() == name.lower()), name)
         spelt += (name,)
     return spelt
 
 
-def _sections_in(annotation: Any) -> Iterator[type[Section]]:
-    if isinstance(annotation, type) and issubclass(annotation, Section):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from _sections_in(argument)
+def _written_out(value: Any, key: Key) -> dict[str, Any]:
+    """The keys that a value stands for, such as the `true` of `save: true`."""
+    kinds, word = kinds_at(key), lower(value)
+    if isinstance(value, dict):
+        return value
+    if SaveConfig in kinds and word in (*ON, *OFF):
+        return {"pictures": "true", "clips": "true"} if word in ON else {}
+    if MqttConfig in kinds and word in OFF:
+        return {"enabled": "false"}
+    if word in (None, REMOVED, *ON, "auto"):
+        return {}
+    if word in OFF and _fields(kinds):
+        problem = f"{dotted(key)} is off, and a key below it would turn it on"
+        raise ConfigError(problem, fix=f"if you want that, set {dotted(key)} to true first", key=key)
+    raise ConfigError(f"{dotted(key) or 'the file'} has no keys below it", fix="set it as a whole", key=key)
 
 
 def _changed(data: Any, key: Key, value: Any, above: Key) -> Any:
     """A copy of the data with the change made."""
     if not key:
         return value
-    if not isinstance(data, dict):
-        if data not in (None, REMOVED) and str(data).lower() not in _SHORTHANDS:
-            raise ConfigError(
-                f"{dotted(above) or 'the file'} has no keys below it", fix="set it as a whole", key=above
-            )
-        data = {}
+    data = _written_out(data, above)
     name, here = key[0], (*above, key[0])
     if value is REMOVED and name not in data:
         raise ConfigError(f"the file has no key {dotted(here)}{suggestion(name, data)}", key=here)
     changed = data | {name: _changed(data.get(name), key[1:], value, here)}
     return {each: kept for each, kept in changed.items() if kept is not REMOVED}
+
+
+def _renamed(data: Any, key: Key, name: str) -> Any:
+    """The mapping that holds the key, with the key under its new name."""
+    others = _at(_changed(data, key, REMOVED, ()), key[:-1])
+    if name in others:
+        raise ConfigError(f"{dotted((*key[:-1], name))} is there already", fix="choose another name", key=key)
+    return others | {name: _at(data, key)}
+
+
+def _with_name(text: str, key: Key, name: str) -> str:
+    """Renames a key where it stands, so that all below it keeps its comments."""
+    node, start = outline(text), 0
+    for part in key:
+        if not (node and node.entries and (entry := node.entries.get(part))):
+            return text
+        node, start = entry.value, entry.start
+    return text[:start] + _flow(name) + text[text.index(":", start) :]
 
 
 def _differences(one: Any, other: Any, key: Key) -> Iterator[Key]:
@@ -114,7 +164,7 @@ def _differences(one: Any, other: Any, key: Key) -> Iterator[Key]:
 def _edit(text: str, key: Key, wanted: Any) -> str:
     """Makes the text say at `key` what `wanted` does, by the smallest change that will do."""
     old, new = _at(_data(text), key), _at(wanted, key)
-    if old == new:
+    if old == new and new is not REMOVED:  # A key that a shorthand stands for is not in the text.
         return text
     if (mapping := outline(text)) is None:
         ended = text if text.endswith("\n") or not text else text + "\n"

@@ -10,6 +10,7 @@ from pathlib import Path
 
 PARTIAL_SUFFIX = ".partial"  # Of what a process that is killed in mid-write leaves behind.
 _ACCESS_LIST = "system.posix_acl_access"
+_IRREPLACEABLE = (errno.EBUSY, errno.EROFS, errno.EACCES, errno.EPERM, errno.EINVAL)
 
 Stamp = tuple[int, ...] | None
 
@@ -23,18 +24,29 @@ def write_atomically(target: Path, data: bytes, mode: int, group: int | None = N
             os.fchmod(descriptor, mode)
 
 
-def rewrite_atomically(path: Path, data: bytes) -> None:
-    """Gives a file new contents. Its owner, mode and access list stay, and so do symbolic links to it."""
+def rewrite(path: Path, data: bytes) -> None:
+    """Gives a file new contents. Its owner, mode and access list stay, and so do symbolic links to it.
+
+    It is written in place if no other file may take its place: one that is mounted by itself, one in a folder
+    that is closed to this user, and one that belongs to another.
+    """
     target = path.resolve()
-    status = target.stat()
-    if not os.access(target, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-    with _replacement(target, data) as descriptor:
-        os.fchown(descriptor, status.st_uid, status.st_gid)
-        with suppress(PermissionError):
-            os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
-        with suppress(OSError):  # Most files have no such list.
-            os.setxattr(descriptor, _ACCESS_LIST, os.getxattr(target, _ACCESS_LIST))
+    with target.open("r+b") as file:
+        status = os.fstat(file.fileno())
+        try:
+            with _replacement(target, data) as descriptor:
+                os.fchown(descriptor, status.st_uid, status.st_gid)
+                with suppress(PermissionError):
+                    os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
+                with suppress(OSError):  # Most files have no such list.
+                    os.setxattr(descriptor, _ACCESS_LIST, os.getxattr(target, _ACCESS_LIST))
+        except OSError as error:
+            if error.errno not in _IRREPLACEABLE:
+                raise
+            os.posix_fallocate(file.fileno(), 0, len(data) or 1)  # A full disk must not cut it short.
+            file.write(data)
+            file.truncate()
+            os.fsync(file.fileno())
 
 
 def stamps(paths: Iterable[Path]) -> dict[Path, Stamp]:

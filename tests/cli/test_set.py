@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from scripts.conveyor.scene import MODEL
 from tests.support import needs
@@ -47,8 +48,11 @@ def test_several_changes_are_made_as_one(path):
         (["models.parts.path", "gone.tflite"], 78, "models.parts.path: cannot read"),
         (["cameras.blet.fps", "1"], 78, "cameras.blet.source: this key is required"),
         (["on_event", "gone.py:handle"], 78, "on_event: cannot read"),
-        (["device", "[a"], 78, "the value for device: not valid YAML"),
-        (["mqtt.password", "#secret"], 78, "empty or a comment"),
+        (["cameras.belt.objects", "[a"], 78, "the value for cameras.belt.objects: not valid YAML"),
+        (["mqtt.password", ""], 78, "is empty"),
+        (["mqtt", "password: Shed #secret"], 78, "would end at its #"),
+        (["mqtt.password", "'a' #'secret'"], 78, "would end at its #"),
+        (["mqtt.username", "${NOT_SET}"], 78, "has no variable NOT_SET"),
         (["--remove", "models"], 78, "models: this key is required"),
         (["--remove", "http"], 78, "no key http"),
         (["cameras.belt.ignore[0]", "1"], 2, "set a list as a whole"),
@@ -64,6 +68,71 @@ def test_a_refused_change_leaves_the_file_untouched(path, arguments, status, rea
     )
     assert (path.read_text(), path.stat().st_ino) == (TEXT, before.st_ino)
     assert [each.name for each in path.parent.glob("*.*")] == ["edged.yaml"]
+
+
+TYPED = [
+    "Shed #12",
+    "#12",
+    "a: b",
+    "[a]",
+    "{a",
+    "*a",
+    "&a b",
+    "!a",
+    "- a",
+    " a ",
+    "|",
+    "%a",
+    "'a",
+    "a\nb",
+    "---",
+]
+
+
+@pytest.mark.parametrize(
+    ("typed", "stored"), [*zip(TYPED, TYPED, strict=True), ("'a b'", "a b"), ("null", None)]
+)
+def test_a_text_is_written_whole(path, typed, stored):
+    done = run("set", "-c", path, "--", "mqtt.username", "me", "mqtt.password", typed)
+    assert done.exit_code == 0, done.stderr
+    assert yaml.safe_load(path.read_text())["mqtt"]["password"] == stored
+
+
+def test_a_key_that_also_takes_a_list_keeps_a_text_whole(path):
+    labels = "[bolt, 'Nut #2', washer]"
+    done = run("set", "-c", path, "models.parts.labels", labels, "cameras.belt.objects", "Nut #2")
+    assert done.exit_code == 0, done.stderr
+    assert yaml.safe_load(path.read_text())["cameras"]["belt"]["objects"] == "Nut #2"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TEXT.replace(str(MODEL), '"${NOT_SET}"'),
+        TEXT.replace("belt.mp4", "${NOT_SET}"),
+        TEXT + "mqtt:\n  port: ${NOT_SET}\n",
+        TEXT + "http:\n  token: ${NOT_SET}\n",
+    ],
+)
+def test_no_variable_is_needed_that_the_change_does_not_touch(path, text):
+    path.write_text(text)
+    assert run("set", "-c", path, "cameras.belt.fps", "0").exit_code == 78
+    done = run("set", "-c", path, "cameras.belt.zones.old.linger_s", "2")
+    assert done.exit_code == 0, done.stderr
+    assert path.read_text() == text.replace("]]}", "]], linger_s: 2}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder_is", ["rw", "ro"])
+def test_a_file_that_is_mounted_by_itself_is_changed(path, folder_is):
+    needs.root()
+    (inside := path.with_name("inside")).mkdir()
+    (inside / path.name).touch()
+    script = f"""mount --bind -o {folder_is} inside inside && mount --bind edged.yaml inside/edged.yaml &&
+        {sys.executable} -m edged set -c inside/edged.yaml --remove cameras.belt.zones"""
+    subprocess.run(["unshare", "--mount", "sh", "-c", script], cwd=path.parent, check=True)
+    assert path.read_text() == TEXT[: TEXT.index("    zones")]
+    assert [each.name for each in inside.iterdir()] == [path.name]
 
 
 def test_a_fault_that_was_there_before_is_only_a_warning(path):

@@ -6,7 +6,7 @@ import random
 import pytest
 import yaml
 
-from edged.config.editing import REMOVED, edit
+from edged.config.editing import REMOVED, Renamed, edit
 from edged.core.errors import ConfigError
 
 A = "cameras:\n  a:\n"
@@ -34,6 +34,28 @@ CASES = {
     "curly key": ("a: {“it's”: “o'k”, b: 1}", "a.it's", "2", "a: {“it's”: 2, b: 1}"),
     "empty section": ("mqtt: # soon\nhttp:\n", "mqtt.host", "a", "mqtt: # soon\n  host: a\nhttp:\n"),
     "switch": ("http: true # on\n", "http.listen", "81", "http: # on\n  listen: 81\n"),
+    "what true stood for": (
+        A + "    save: true # all\n",
+        "cameras.a.save.clips",
+        "false",
+        A + "    save: {pictures: true, clips: false} # all\n",
+    ),
+    "remove from true": (
+        A + "    save: on",
+        "cameras.a.save.clips",
+        REMOVED,
+        A + "    save: {pictures: true}",
+    ),
+    "save is off": (A + "    save: no", "cameras.a.save.clips", "yes", A + "    save:\n      clips: yes"),
+    "mqtt stays off": ("mqtt: false", "mqtt.host", "a", "mqtt: {enabled: false, host: a}"),
+    "rename": (
+        "a:\n  b: # why\n    c: ${C} # how\n  d: 1",
+        "a.b",
+        Renamed("e"),
+        "a:\n  e: # why\n    c: ${C} # how\n  d: 1",
+    ),
+    "rename in flow": ('a: {"b": 1, c: 2}', "a.b", Renamed("null"), 'a: {"null": 1, c: 2}'),
+    "rename behind an alias": ("a: &z {b: 1}\nc: *z\n", "c.b", Renamed("d"), "a: &z {b: 1}\nc: {d: 1}\n"),
     "flow": ("mqtt: {host: a}\n", "mqtt.tls.ca", "x, y", 'mqtt: {host: a, tls: {ca: "x, y"}}\n'),
     "json": ('{"mqtt":{"host":"a"}}', "mqtt.host", "b", '{"mqtt":{"host": b}}'),
     "variables": ("device: ${A}\n", "mqtt.password", "${B}", 'device: ${A}\nmqtt:\n  password: "${B}"\n'),
@@ -82,6 +104,10 @@ def test_a_value_keeps_its_anchor_and_those_who_share_it_are_named():
         ("a: &z 1\nb: *z\n", "a", REMOVED, "an alias may need it"),
         ("a: &z {b: 1}\nc: {<<: *z}\n", "c.b", REMOVED, "comes from another part"),
         ("a: &z {b: 1}\nc: {<<: *z, b: 2}\n", "c.b", REMOVED, "cannot be changed safely"),
+        ("history: false\n", "history.keep_days", "7", "history is off, and a key below it would turn it on"),
+        ("mqtt: {tls: no}\n", "mqtt.tls.ca", "c", "set mqtt.tls to true first"),
+        ("a: {b: 1, c: 2}\n", "a.b", Renamed("c"), "a.c is there already"),
+        ("a: {b: 1}\n", "a.c", Renamed("d"), "no key a.c"),
         ("porch: 1\n", "proch", REMOVED, "no key proch; did you mean porch"),
         ("threshold: 0.4\n", "threshold.cat", "0.7", "threshold has no keys below it"),
     ],
