@@ -25,4 +25,4 @@ cameras:
     #   gate:
     #     points: [[0.7, 0], [0.7, 1]]
 
-# http: true                           # a live page at http://127.0.0.1:8080
+# http: true                           # a live page; `edged page` prints its link

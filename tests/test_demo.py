@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import urllib.request
 from collections import Counter
 from contextlib import contextmanager
 
@@ -24,6 +23,7 @@ from tests.support.catalog import INT8, as_downloaded, yolox_int8
 from tests.support.needs import ROOT
 from tests.support.process import edged
 from tests.support.waiting import wait_for
+from tests.web.client import Client
 
 
 @pytest.mark.parametrize("seconds", [8, 10.4, 20])
@@ -188,9 +188,8 @@ def test_the_demo_counts_every_part_and_shows_it(tmp_path):
 def test_the_demo_serves_its_page_and_a_signal_leaves_nothing_behind(tmp_path, send, number):
     with demo(tmp_path, "--seconds", 8 * 21) as running:
         running.wait_for("camera/main/result")
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(running.wait_for(r"http://127\.0\.0\.1:\d+/")[0]) as page:
-            assert page.headers.get_content_type() == "text/html"
+        port, token = running.wait_for(r"http://127\.0\.0\.1:(\d+)/#token=(\w+)").groups()
+        assert Client(int(port), token).sign_in().ask("/").status == 200
         children = running.process.children(recursive=True)
         send(running.process.pid, number)
         assert re.search(r"(?m)^status +offline", running.ends_with(0))

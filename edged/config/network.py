@@ -164,12 +164,6 @@ class HttpConfig(Section):
             raise ValueError("a token is ASCII without spaces; make one with: openssl rand -hex 16")
         return token
 
-    @model_validator(mode="after")
-    def _token_beyond_loopback(self) -> Self:
-        if self.token is None and not is_loopback(self.host):
-            raise ValueError("listening beyond loopback needs token:; make one with: openssl rand -hex 16")
-        return self
-
     @property
     def host(self) -> str:
         """The address part of `listen`."""

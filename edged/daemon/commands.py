@@ -12,6 +12,7 @@ from edged.daemon.reload.reloader import Reloader
 from edged.outputs.dispatcher import Dispatcher
 from edged.outputs.mqtt.output import MqttOutput
 from edged.outputs.output import Device
+from edged.outputs.web.credentials import token_of
 from edged.pipeline.camera import Camera
 
 
@@ -102,6 +103,12 @@ class Commands:
 
         self._dispatcher.writer.then(flush)
 
+    def _page(self, command: Command) -> None:
+        config = self._device.config
+        if config.http is None:
+            raise EdgedError("the live page is off", fix="turn it on with: edged set http true")
+        command.reply({"listen": config.http.listen, "token": token_of(config.http, config.state_dir)})
+
     def _picture(self, command: Command) -> None:
         subject = undrawn.find_subject(self._device.config, command.camera or "")
         frame = self._device.cameras[subject.camera].frame
@@ -131,4 +138,9 @@ REMOTE: dict[str, Callable[[Commands, Command], None]] = {
     "infer": Commands._infer,
     "accept_view": Commands._accept_view,
 }
-TABLE = REMOTE | {"health": Commands._health, "history": Commands._history, "picture": Commands._picture}
+TABLE = REMOTE | {
+    "health": Commands._health,
+    "history": Commands._history,
+    "picture": Commands._picture,
+    "page": Commands._page,
+}

@@ -14,6 +14,7 @@ from edged.config.camera import CameraConfig
 from edged.config.source import parse_source
 from edged.core.errors import EdgedError
 from edged.model.catalog import CATALOG, DEFAULT_DETECTOR, Size
+from edged.outputs.web.credentials import own_token, sign_in_link
 from edged.sources.probe import probe
 from edged.tflite.model_file import read_model
 from scripts.conveyor.broker import HOST, free_port, start_broker, subscribe
@@ -56,7 +57,8 @@ def demo(
             http_port=port or free_port(),
         )
         subscribe(setup.mqtt_port, f"{TOPICS}#", follower.inbox.put)
-        click.echo(f"Live page:  http://{HOST}:{setup.http_port}/")
+        link = sign_in_link(f"{HOST}:{setup.http_port}", own_token(folder / "state"))
+        click.echo(f"Live page:  {link}")
         click.echo(f"Broker:     {HOST}:{setup.mqtt_port}, topics under {TOPICS}")
         click.echo("One result a second is shown. Ctrl-C ends the demo.\n")
         with running_daemon(setup, folder) as daemon:

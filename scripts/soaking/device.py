@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import secrets
 import signal
 import sys
 import urllib.request
@@ -48,7 +49,7 @@ class Device(Process):
             "state_dir": str(state_dir),
             "health_interval_s": 0.5,
             "mqtt": {"host": "127.0.0.1", "port": broker_port},
-            "http": {"listen": f"127.0.0.1:{free_port()}"},
+            "http": {"listen": f"127.0.0.1:{free_port()}", "token": secrets.token_hex()},
             "on_event": f"{HOOK}:note",
             # No step of the clock may make anything old enough to be deleted.
             "history": {"keep_days": 3650, "keep_mb": KEEP_MB},
@@ -119,10 +120,12 @@ class Device(Process):
 
     def list_events(self) -> list[dict]:
         """The history, as its page gets it. It tries again while edged mends the file."""
-        address = f"http://{self.config['http']['listen']}/events?limit=10000"
+        http = self.config["http"]
+        address = f"http://{http['listen']}/events?limit=10000"
+        request = urllib.request.Request(address, headers={"Authorization": f"Bearer {http['token']}"})
 
         def listed() -> tuple[list[dict]] | None:
-            with suppress(OSError, HTTPException), urllib.request.urlopen(address, timeout=60) as answer:
+            with suppress(OSError, HTTPException), urllib.request.urlopen(request, timeout=60) as answer:
                 return (json.load(answer),)
             return None
 

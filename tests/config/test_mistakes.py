@@ -71,7 +71,6 @@ TOP = {
     "mqtt: {password: a}": "mqtt.password: a password needs a username",
     "mqtt: {outbox_mb: 0,5}": "mqtt: a comma here cuts a value in two",
     "mqtt: {tls: {ca: /nowhere/ca.crt}}": "mqtt.tls.ca: cannot read",
-    "http: {listen: '0.0.0.0:80'}": "http: listening beyond loopback needs token",
     "http: [a,": "not valid YAML: a bracket opened here",
     "device: 'porch": "not valid YAML: a quote opened here",
     'state_dir: "C:\\state"': "not valid YAML: a backslash",

@@ -22,6 +22,7 @@ from tests.daemon.test_commands import send
 from tests.mqtt.device import LINE, event
 from tests.support.daemon import Daemon, conveyor_config
 from tests.support.process import edged, free_port
+from tests.web.client import client_of
 
 MONDAY = datetime(2026, 3, 2)
 
@@ -126,7 +127,8 @@ def test_no_picture_of_a_private_camera_leaves_and_the_page_still_shows_boxes(tm
     config = conveyor_config(broker, clip.path, save={"pictures": True}) | {"http": {"listen": port}}
 
     def get(path):
-        return urllib.request.urlopen(f"http://127.0.0.1:{port}/{path}")
+        http = client_of(daemon)
+        return urllib.request.urlopen(urllib.request.Request(http.url + path, headers=http.headers))
 
     with Daemon(tmp_path, config) as daemon:
         assert heard.wait("snapshot")

@@ -24,6 +24,7 @@ from tests.support.commands import run_json
 from tests.support.daemon import Daemon, conveyor_config, problems
 from tests.support.process import free_port
 from tests.support.waiting import wait_for
+from tests.web.client import client_of
 
 pytestmark = pytest.mark.slow
 
@@ -115,7 +116,8 @@ def listed(daemon):
 
 
 def fetched(daemon, route):
-    with urllib.request.urlopen(f"http://{daemon.address}/{route}", timeout=60) as answer:
+    request = urllib.request.Request(f"http://{daemon.address}/{route}", headers=client_of(daemon).headers)
+    with urllib.request.urlopen(request, timeout=60) as answer:
         return json.load(answer)
 
 

@@ -87,8 +87,8 @@ def test_a_stuck_or_dead_thread_is_named_and_starves_the_watchdog(tmp_path, conf
 
 @pytest.mark.slow
 def test_with_everything_turned_on_every_thread_is_watched(tmp_path, config, broker, clip):
-    http, heard = Client(free_port()), broker.subscribe()
-    config["http"] = {"listen": f"127.0.0.1:{http.port}"}
+    http, heard = Client(free_port(), "sesame"), broker.subscribe()
+    config["http"] = {"listen": f"127.0.0.1:{http.port}", "token": http.token}
     config["mqtt"] |= {"predict": True, "home_assistant": True}
     config["cameras"]["belt"] |= {"detail": str(clip.path), "save": {"pictures": True, "clips": True}}
     daemon = Daemon(tmp_path, config)

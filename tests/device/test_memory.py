@@ -36,10 +36,10 @@ def burst():
 @pytest.mark.slow
 def test_a_camera_the_live_page_and_a_burst_of_calls_fit_300_mib(tmp_path, broker, rtsp):
     rtsp.publish(needs.shared("data/clips/busy720.mp4"))
-    http, heard, calls = Client(free_port()), broker.subscribe(), burst()
+    http, heard, calls = Client(free_port(), "sesame"), broker.subscribe(), burst()
     config = {
         "mqtt": {"host": "127.0.0.1", "port": broker.port},
-        "http": {"listen": f"127.0.0.1:{http.port}"},
+        "http": {"listen": f"127.0.0.1:{http.port}", "token": http.token},
         "models": {"ssd": {"path": str(needs.shared(needs.SSD))}},
         "cameras": {"room": {"source": rtsp.url(), "objects": ["person"]}},
     }

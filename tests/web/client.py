@@ -6,11 +6,13 @@ import json
 import socket
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from urllib.parse import quote, urlencode
 
 import numpy as np
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
+from edged.daemon.control import ask
 from tests.support import needs
 from tests.support.daemon import Daemon
 from tests.support.process import free_port, listens
@@ -33,11 +35,19 @@ class Answer:
 
 
 class Client:
-    """It sends no Content-Type unless told to."""
+    """It sends no Content-Type unless told to. A browser that opens `link` is signed in."""
 
     def __init__(self, port, token=None):
         self.port, self.url = port, f"http://127.0.0.1:{port}/"
         self.headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self.token, self.link = token, f"{self.url}#token={quote(token or '', safe='')}"
+
+    def sign_in(self):
+        """A client that has a browser's cookie in place of the token."""
+        browser = Client(self.port)
+        cookie = browser.ask("/", urlencode({"token": self.token})).headers["Set-Cookie"]
+        browser.headers = {"Cookie": cookie.partition(";")[0]}
+        return browser
 
     def connect(self):
         return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120))
@@ -83,13 +93,20 @@ def _parts(answer, boundary):
             yield answer.read(int(length))
 
 
+def client_of(daemon):
+    """A client with the token of a daemon that has `http`, once that runs."""
+    daemon.health()
+    page = ask(daemon.path, "page")
+    return Client(int(page["listen"].rpartition(":")[2]), page["token"])
+
+
 @contextmanager
 def serving(folder, config, token=None, env=None):
-    """A running daemon with `.http`, its client, and `.config`."""
+    """A running daemon with `.http`, a client that has its token, and `.config`."""
     port = free_port()
     config = config | {"device": f"box{port}", "http": {"listen": f"127.0.0.1:{port}", "token": token}}
     with Daemon(folder, config, env) as daemon:
-        daemon.http, daemon.config = Client(port, token), config
+        daemon.http, daemon.config = client_of(daemon), config
         daemon.health(lambda health: health["state"] == "ok" and _all_online(health))
         wait_for(lambda: listens(port))
         yield daemon

@@ -19,7 +19,7 @@ def quiet_broker(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def box(tmp_path_factory, quiet_broker, clip):
-    """A daemon with no token: the conveyor's camera and model, `table` and `invert`."""
+    """A daemon with no token in its config: the conveyor's camera and model, `table` and `invert`."""
     config = conveyor_config(quiet_broker, clip.path, model="parts", fps=15, motion=False)
     config["models"] |= {
         "table": {"path": str(MADE / "tabular.tflite"), "threads": 1},
@@ -48,6 +48,8 @@ def open_page(browser):
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda request: request.url.startswith(OWN) or faults.append(request))
         page.goto(url)
+        if "#token=" in url:
+            page.wait_for_selector("#device")
         return page
 
     yield opened

@@ -35,7 +35,7 @@ class Editor:
     def __init__(self, device, open_page, **options):
         device.write(device.config)
         assert device.reload() is None
-        self.device, self.page = device, open_page(device.http.url, **options)
+        self.device, self.page = device, open_page(device.http.link, **options)
         expect(self.page.locator(".sketch .zones")).to_have_count(1)
 
     def at(self, x, y):
@@ -230,4 +230,4 @@ def test_on_a_phone_a_tap_adds_a_drag_moves_and_a_pinch_only_zooms(device, open_
 
 
 def test_each_box_shows_its_anchor_point(box, open_page):
-    expect(open_page(box.http.url).locator(".anchors circle").first).to_be_visible()
+    expect(open_page(box.http.link).locator(".anchors circle").first).to_be_visible()

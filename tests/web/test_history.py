@@ -112,7 +112,7 @@ def test_media_is_served_in_ranges_and_only_from_its_folder(shop):
 @pytest.mark.slow
 @pytest.mark.parametrize("screen", [PHONE, {}], ids=["phone", "desktop"])
 def test_the_page_shows_a_days_chart_visits_and_clips(shop, open_page, screen):
-    page = open_page(shop.http.url, timezone_id="America/Lima", **screen)
+    page = open_page(shop.http.link, timezone_id="America/Lima", **screen)
     page.get_by_role("link", name="History").click()
     expect(page.locator("#no-past")).to_be_visible()
     page.get_by_label("Day", exact=True).fill(str(DAY))

@@ -28,7 +28,7 @@ from tests.web.client import decoded, encoded
 
 MIB = 2**20
 TABLE, ROW = "/v1/models/table:predict", {"instances": [[1, 2, 3]]}
-WATCH = b"GET /cameras/belt/stream.mjpg HTTP/1.1\r\nHost: localhost\r\n\r\n"
+WATCH = "GET /cameras/belt/stream.mjpg HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\n\r\n"
 
 
 def upload(length):
@@ -84,10 +84,11 @@ def test_a_connection_that_says_nothing_is_hung_up_on(monkeypatch):
     asyncio.run(stay_silent())
 
 
-def test_the_watchdog_sees_a_stuck_loop_and_not_an_idle_one(monkeypatch):
+def test_the_watchdog_sees_a_stuck_loop_and_not_an_idle_one(monkeypatch, tmp_path):
     monkeypatch.setattr(server, "MAX_CALLBACK_S", 0)
     go_on, port = threading.Event(), free_port()
     device = SimpleNamespace(health=lambda: go_on.wait(60) and {"state": "ok"})
+    device.config = SimpleNamespace(state_dir=tmp_path)
     with closing(server.Server(HttpConfig(listen=f"127.0.0.1:{port}"), device, None)):
         wait_for(lambda: "http" not in watchdog.stalled())
         with socket.create_connection(("127.0.0.1", port)) as caller:
@@ -151,7 +152,7 @@ def test_viewers_share_pictures_and_stalled_ones_hold_up_nobody(box):
     with ExitStack() as stack:
         before = drawn_and_received()
         for _ in range(MAX_VIEWERS - 1):
-            stack.enter_context(box.http.begin(WATCH))
+            stack.enter_context(box.http.begin(WATCH.format(box.http.token).encode()))
         pictures = list(islice(stack.enter_context(box.http.stream("belt")), 45))
         drawn, received = np.subtract(drawn_and_received(), before)
         assert box.http.ask("/cameras/belt/stream.mjpg").status == 429

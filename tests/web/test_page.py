@@ -44,7 +44,7 @@ def wait_until_live(picture):
 
 @pytest.mark.slow
 def test_the_picture_is_live_and_a_hidden_tab_stops_it(box, open_page):
-    page = open_page(box.http.url)
+    page = open_page(box.http.link)
     wait_until_live(page.locator(".picture"))
     expect(page.locator("#health")).to_have_text("ok")
     expect(page.locator("#events")).to_contain_text("crossed middle →")
@@ -76,7 +76,7 @@ def test_one_viewer_too_many_is_told_why_and_gets_the_picture_later(box, open_pa
     with ExitStack() as others:
         for _ in range(MAX_VIEWERS):
             others.enter_context(box.http.stream("belt"))
-        page = open_page(box.http.url)
+        page = open_page(box.http.link)
         expect(page.locator(".absent")).to_contain_text(f"{MAX_VIEWERS} streams are open")
     expect(page.locator(".absent")).to_be_hidden()
     wait_until_live(page.locator(".picture"))
@@ -87,7 +87,7 @@ def test_a_stalled_picture_says_so_and_connects_again(box, open_page):
     page = open_page("about:blank")
     stalled = []
     page.route(STREAM, lambda route: stalled.append(route))
-    page.goto(box.http.url)
+    page.goto(box.http.link)
     expect(page.locator(".absent")).to_contain_text("The picture has stopped")
     page.unroute(STREAM)
     wait_until_live(page.locator(".picture"))
@@ -99,7 +99,7 @@ def test_a_scrolled_phone_is_told_that_the_daemon_is_gone_and_sees_past_events_o
     tmp_path, quiet_broker, clip, open_page
 ):
     with serving(tmp_path, conveyor_config(quiet_broker, clip.path)) as daemon:
-        page = open_page(daemon.http.url, **PHONE)
+        page = open_page(daemon.http.link, **PHONE)
         expect(page.locator("#events")).to_contain_text("crossed middle")
         page.locator("#system").scroll_into_view_if_needed()
         daemon.stop()
@@ -121,7 +121,7 @@ def test_a_classifier_has_its_label_as_text_and_only_the_tools_that_apply(
     config["models"]["parts"]["path"] = str(needs.shared(CLASSIFIER))
     config["cameras"]["belt"]["threshold"] = 0
     with serving(tmp_path, config) as daemon:
-        page = open_page(daemon.http.url, **PHONE)
+        page = open_page(daemon.http.link, **PHONE)
         expect(page.locator(".classes li").first).to_have_text(re.compile(r".+ \d+%"))
         assert page.locator(".classes").evaluate("list => list.firstChild.offsetHeight") >= 20
         expect(page.locator("[data-kind]:visible")).to_have_text(["Ignore area", "Set region"])
@@ -170,7 +170,7 @@ def test_views_kinds_zone_labels_and_people_inside_are_shown(box, open_page):
 
     page = open_page("about:blank")
     page.route("**/page/status", with_more)
-    page.goto(box.http.url)
+    page.goto(box.http.link)
     for words in ("middle5 in · 3 out · 2 inside", "garageopen", "last birdrobin"):
         expect(page.locator(".counts")).to_contain_text(words)
     expect(page.locator(".coverage")).to_have_text("not watching: blurred")
@@ -179,18 +179,21 @@ def test_views_kinds_zone_labels_and_people_inside_are_shown(box, open_page):
 
 @pytest.mark.slow
 def test_a_page_of_another_site_gets_no_picture_and_no_prediction(box, open_page):
+    page = open_page(box.http.link)
     with other_site(box.http.url) as url:
-        page = open_page(url)
+        page.goto(url)
     shown = page.evaluate(
         """async url => {
             const body = JSON.stringify({instances: [[1, 2, 3]]});
-            const options = {method: "POST", mode: "no-cors", body};
+            const options = {method: "POST", mode: "no-cors", credentials: "include", body};
             await fetch(`${url}v1/models/table:predict`, options).catch(() => {});
+            await fetch(`${url}page/cameras/belt/pause`, options).catch(() => {});
             const picture = Object.assign(new Image(), {src: `${url}cameras/belt/snapshot.jpg`});
             return picture.decode().then(() => true, () => false);
         }""",
         box.http.url,
     )
     assert not shown
-    assert box.http.metric("edged_http_requests_total", code="403") == 2
+    assert box.http.metric("edged_http_requests_total", code="403") == 3
+    assert box.health()["cameras"]["belt"]["state"] == "online"
     assert box.health()["models"]["table"]["inferences"] == 0

@@ -25,8 +25,9 @@ from edged.daemon.control import ask
 from edged.doctor.account import SERVICE_STATE, is_for_service
 from edged.events.database import Database
 from edged.model.model import model_files
+from edged.outputs.web.credentials import SIGN_INS_FILE
 
-_LEFT_OUT = (PARTIAL_SUFFIX, ".sqlite3-wal", ".sqlite3-shm", ".sqlite3-journal", "lost+found")
+_LEFT_OUT = (PARTIAL_SUFFIX, ".sqlite3-wal", ".sqlite3-shm", ".sqlite3-journal", "lost+found", SIGN_INS_FILE)
 
 
 @click.command("backup")

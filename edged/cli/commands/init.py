@@ -125,9 +125,10 @@ def command(
         print_line(
             f"The live page will be at http://{socket.gethostname().partition('.')[0]}.local:{page.port}"
         )
-        print_line(f"It asks for the token, which is under http: in {config_path}")
     elif page:
         print_line(f"The live page will be at http://{page.listen}, for this device only.")
+    if page:
+        print_line("Once edged runs, `edged page` prints a link that signs you in.")
 
 
 def _given(kind: str, answer: TypedAddress) -> TypedAddress | None:

@@ -18,7 +18,7 @@ _CAMERA_HINTS = {
     "    #   gate:\n"
     "    #     points: [[0.7, 0], [0.7, 1]]\n",
 }
-_HTTP_HINT = "\n# http: true                           # a live page at http://127.0.0.1:8080\n"
+_HTTP_HINT = "\n# http: true                           # a live page; `edged page` prints its link\n"
 
 
 def config_text(sections: Keys) -> str:

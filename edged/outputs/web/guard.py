@@ -1,21 +1,25 @@
 """Who may ask: holders of the token, and never a page of another site."""
 
+import asyncio
 import base64
 import hashlib
 import hmac
 import re
-import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 from urllib.parse import parse_qs
+from weakref import WeakKeyDictionary
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from edged.config.network import HttpConfig, is_loopback
 from edged.outputs.web.answers import Refusal
+from edged.outputs.web.connections import Connection
+from edged.outputs.web.credentials import SIGNED_IN_S, SignIns, token_of
 
 STATIC = Path(__file__).with_name("static")
-SIGNED_IN_S = 30 * 86400
 MAX_FORM_BYTES = 4096
 
 _POLICY = (
@@ -34,17 +38,29 @@ _HEADERS = {
 class Guard:
     """Checks each request's origin and token, and signs browsers in and out."""
 
-    def __init__(self, http: HttpConfig) -> None:
-        self.http = http
+    def __init__(self, http: HttpConfig, state_dir: Path) -> None:
+        self._state_dir = state_dir
+        self._open: set[object] = set()  # Handlers.
+        self._cookies: WeakKeyDictionary[Connection, str] = WeakKeyDictionary()
+        self._one_writer = asyncio.Lock()
+        self.configure(http)
+
+    def configure(self, http: HttpConfig) -> None:
+        """Follows a new address or token."""
+        self.http, self._token = http, token_of(http, self._state_dir)
+        self._sign_ins = SignIns(self._state_dir, self._token)
+
+    def open_on_loopback(self, *routes: web.RouteDef) -> Sequence[web.RouteDef]:
+        """Lets these routes do without a token on loopback, unless the config sets one, and returns them."""
+        self._open.update(route.handler for route in routes)
+        return routes
 
     @web.middleware
     async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         """Refuses a request that may not be made, and passes on any other."""
-        if self.http.token is None and not _names_this_machine(request.headers.get("Host", "localhost")):
-            # Any site can point its own name at 127.0.0.1, and the browser then takes us for that site.
-            raise Refusal(403, "without http.token, ask for localhost or 127.0.0.1 and no other name")
         if _from_another_site(request):
             raise Refusal(403, "requests from other sites are refused")
+        self._cookies[cast(Connection, request.protocol)] = self._cookie(request)
         if (
             self.admits(request)
             or request.path == "/healthz"
@@ -53,54 +69,60 @@ class Guard:
             return await handler(request)
         if request.path == "/":
             return _sign_in_page(failed=False)
-        raise Refusal(401, "send the value of http.token in the header Authorization: Bearer TOKEN")
+        raise Refusal(
+            401, "send the header Authorization: Bearer TOKEN; `edged page --token` prints the token"
+        )
 
     def admits(self, request: web.Request) -> bool:
         """Whether the request has the token or a valid cookie, or needs neither."""
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
         return (
-            self.http.token is None
-            or (scheme.lower() == "bearer" and self._is_token(given.strip()))
-            or self._is_session(request.cookies.get(self._cookie_name, ""))
+            (scheme.lower() == "bearer" and _same(given.strip(), self._token))
+            or self._cookie(request) in self._sign_ins
+            or self._needs_no_token(request)
         )
 
     async def sign_in(self, request: web.Request) -> web.Response:
         """Gives a cookie for the right token, and the form again for a wrong one."""
         form = parse_qs((await request.read()).decode(errors="replace"))
-        answer = web.Response(status=303, headers={"Location": "./"})
-        if self.http.token is None:
-            return answer
-        if not self._is_token(form.get("token", [""])[0].strip()):
+        if not _same(form.get("token", [""])[0].strip(), self._token):
             return _sign_in_page(failed=True)
-        cookie = self._session(str(int(time.time()) + SIGNED_IN_S))
+        async with self._one_writer:
+            cookie = await asyncio.to_thread(self._sign_ins.begin)
+        answer = web.Response(status=303, headers={"Location": "./"})
         # Lax sends it when the user follows a link from another site, and with nothing else of that site's.
         answer.set_cookie(self._cookie_name, cookie, max_age=SIGNED_IN_S, httponly=True, samesite="Lax")
         return answer
 
-    async def sign_out(self, _request: web.Request) -> web.Response:
-        """Removes the browser's cookie, and sends it back to the page."""
+    async def sign_out(self, request: web.Request) -> web.Response:
+        """Ends the sign-in and the streams that it has open, and sends the browser back to the page."""
+        if cookie := self._cookie(request):
+            async with self._one_writer:
+                await asyncio.to_thread(self._sign_ins.end, cookie)
+            for connection, used in list(self._cookies.items()):
+                if used == cookie and connection is not request.protocol:
+                    connection.hang_up()
         answer = web.Response(status=303, headers={"Location": "../"})
         answer.del_cookie(self._cookie_name)
         return answer
+
+    def _needs_no_token(self, request: web.Request) -> bool:
+        route = request.match_info
+        is_mistyped_call = route.http_exception is not None and request.path.startswith("/v1/")
+        return (
+            self.http.token is None
+            and is_loopback(self.http.host)
+            and (route.handler in self._open or is_mistyped_call)
+            # Any site can point its own name at 127.0.0.1, and the browser then takes us for that site.
+            and _names_this_machine(request.headers.get("Host", "localhost"))
+        )
 
     @property
     def _cookie_name(self) -> str:
         return f"edged-{self.http.port}"  # A browser shares cookies between the ports of a host.
 
-    @property
-    def _token(self) -> str:
-        return self.http.token.get_secret_value() if self.http.token else ""
-
-    def _is_token(self, given: str) -> bool:
-        return _same(given, self._token)
-
-    def _session(self, expiry: str) -> str:
-        """The cookie's value. It is signed with the token, so a new token signs everyone out."""
-        return f"{expiry}.{hmac.new(self._token.encode(), expiry.encode(), 'sha256').hexdigest()}"
-
-    def _is_session(self, given: str) -> bool:
-        expiry = re.match(r"[0-9]{1,12}", given)
-        return expiry is not None and _same(given, self._session(expiry[0])) and int(expiry[0]) > time.time()
+    def _cookie(self, request: web.Request) -> str:
+        return request.cookies.get(self._cookie_name, "")
 
 
 async def add_headers(_request: web.Request, answer: web.StreamResponse) -> None:
@@ -134,16 +156,15 @@ def _from_another_site(request: web.Request) -> bool:
 
 
 def _sign_in_page(failed: bool) -> web.Response:
-    """The sign-in form. Its style is inside it, since the page's own files need the token."""
+    """The sign-in form. Its style and script are inside it, since the page's own files need the token."""
     page = (STATIC / "sign-in.html").read_text("utf-8")
-    style = page.partition("<style>")[2].partition("</style>")[0]
-    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    inline = "".join(
+        f"; {tag}-src 'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+        for tag, text in re.findall(r"(?s)<(style|script)>(.*?)</\1>", page)
+    )
     return web.Response(
         status=401,
         text=page.replace('role="alert" hidden', 'role="alert"') if failed else page,
         content_type="text/html",
-        headers={
-            "Content-Security-Policy": f"{_POLICY}; style-src 'sha256-{digest}'",
-            "WWW-Authenticate": "Bearer",
-        },
+        headers={"Content-Security-Policy": _POLICY + inline, "WWW-Authenticate": "Bearer"},
     )

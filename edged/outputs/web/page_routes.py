@@ -44,7 +44,6 @@ class PageRoutes:
                 "cameras": {name: self._camera(name, camera) for name, camera in config.cameras.items()},
                 "events": device.log.recent(RECENT_EVENTS),
                 "config_path": str(device.config_path),
-                "has_token": bool(config.http and config.http.token),
                 "has_history": device.config.history is not None,
                 "today": now.date().isoformat(),
                 "utc_offset_s": offset.total_seconds() if (offset := now.utcoffset()) else 0,

@@ -20,6 +20,7 @@ from edged.core.watchdog import MAX_DISK_STALL_S, heartbeat, run_watched, start_
 from edged.outputs.output import Device
 from edged.outputs.web.answers import answer_failures, json_response
 from edged.outputs.web.camera_routes import CameraRoutes
+from edged.outputs.web.command_routes import command_route
 from edged.outputs.web.connections import Connection
 from edged.outputs.web.guard import MAX_FORM_BYTES, Guard, add_headers
 from edged.outputs.web.history_routes import HistoryRoutes
@@ -62,7 +63,7 @@ class Server:
     """The HTTP server. It listens from the moment it is made, or raises EdgedError."""
 
     def __init__(self, http: HttpConfig, device: Device, serving: Serving) -> None:
-        self._guard, self._painter = Guard(http), Painter(device)
+        self._guard, self._painter = Guard(http, device.config.state_dir), Painter(device)
         self._connections: set[Connection] = set()
         app = _make_app(device, serving, self._guard, self._painter)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.2)
@@ -107,9 +108,11 @@ class Server:
         if old:
             old.close()
         self._hang_up()  # Streams were admitted under the old token.
-        self._guard.http = http
+        self._guard.configure(http)
         await self._listener.start_serving()
-        log.info("http: the live page is at http://%s/", http.listen)
+        log.info(
+            "http: the live page is at http://%s/; `edged page` prints a link that signs in", http.listen
+        )
 
     async def _bind(self, http: HttpConfig) -> asyncio.Server:
         handlers = self._runner.server
@@ -138,7 +141,7 @@ class Server:
 
 
 def _make_app(device: Device, serving: Serving, guard: Guard, painter: Painter) -> web.Application:
-    """Returns the application, with every route behind the guard."""
+    """Returns the application, in which a route needs the token unless it is listed as open."""
     cameras = CameraRoutes(device, painter)
     metrics = Metrics(device, lambda: cameras.viewers, lambda: painter.painted)
 
@@ -156,13 +159,16 @@ def _make_app(device: Device, serving: Serving, guard: Guard, painter: Painter) 
         [
             web.post("/", guard.sign_in),
             web.post("/page/sign-out", guard.sign_out),
-            web.get("/healthz", health),
-            web.get("/metrics", metrics.answer),
+            *guard.open_on_loopback(
+                web.get("/healthz", health),
+                web.get("/metrics", metrics.answer),
+                *ModelRoutes(device, serving).routes(),
+            ),
+            command_route(device),
             *cameras.routes(),
             *PageRoutes(device).routes(),
             *HistoryRoutes(device).routes(),
             *MediaRoutes(device).routes(),
-            *ModelRoutes(device, serving).routes(),
         ]
     )
     return app

@@ -12,6 +12,7 @@ const past = new HistoryView();
 let answeredAt = null;
 
 function showView() {
+  if (location.hash.startsWith("#token=")) history.replaceState(null, "", location.pathname); // Signed in already.
   const view = location.hash.startsWith("#history") ? "history" : "live";
   for (const name of ["live", "history"]) {
     byId(`${name}-view`).hidden = name !== view;
@@ -26,7 +27,6 @@ function showStatus(status) {
   document.title = `${device} · edged`;
   setText(byId("device"), device);
   setText(byId("version"), `edged ${health.version}`);
-  byId("sign-out").hidden = !status.has_token;
   const problems = health.problems.map(({ part, message }) => element("li", "", element("b", "", part), message));
   fill(byId("problems"), problems);
   live.update(status);
