@@ -60,6 +60,8 @@ def event_words(event: Any) -> str:
         words.append(f"from {event['previous']}")
     if "duration_s" in event:
         words.append(f"after {event['duration_s']:.1f} s")
+    if "speed_kmh" in event:
+        words.append(f"at {event['speed_kmh']:.1f} km/h")
     if event.get("reason") == "interrupted":
         words.append("(interrupted)")
     return " ".join(words)

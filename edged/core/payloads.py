@@ -76,6 +76,7 @@ def event_json(event: Event, event_id: str, device: str, seq: int) -> Json:
         "picture_box": event.picture_box and [rounded(edge) for edge in event.picture_box],
         "kind_score": event.kind_score and rounded(event.kind_score),
         "duration_s": event.duration_s and rounded(event.duration_s, 3),
+        "speed_kmh": event.speed_kmh and rounded(event.speed_kmh, 1),
     }
     present = {key: value for key, value in fields.items() if value is not None}
     if event.type == "changed":

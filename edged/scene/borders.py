@@ -1,5 +1,6 @@
 """What zones and lines share: how far and how long past a border counts as really past it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from edged.core.geometry import Point
@@ -16,6 +17,7 @@ class Step(NamedTuple):
     start: Point
     end: Point
     sighting: Sighting
+    before: Sighting  # At its start.
 
     @property
     def margins(self) -> Point:
@@ -27,15 +29,18 @@ class Step(NamedTuple):
         """Whether it is long enough after an earlier sighting to rule out jitter."""
         return has_lasted(self.sighting.moment.position_s - earlier.moment.position_s, DEBOUNCE_S)
 
-    def meets(self, a: Point, b: Point) -> bool:
-        """Whether it crosses the segment from a to b or touches it."""
+    def meetings(self, *segments: Sequence[Point]) -> list[Sighting]:
+        """The sighting, dated to each moment at which the way crosses or touches a segment, in order."""
         (x0, y0), (x1, y1) = self.start, self.end
-        dx, dy, ex, ey = x1 - x0, y1 - y0, b[0] - a[0], b[1] - a[1]
-        if not (turn := dx * ey - dy * ex):
-            return False
-        along_step = ((a[0] - x0) * ey - (a[1] - y0) * ex) / turn
-        along_segment = ((a[0] - x0) * dy - (a[1] - y0) * dx) / turn
-        return all(-1e-6 <= along <= 1 + 1e-6 for along in (along_step, along_segment))
+        dx, dy, met = x1 - x0, y1 - y0, []
+        seconds = self.sighting.moment.position_s - self.before.moment.position_s
+        for (ax, ay), (bx, by) in segments:
+            if turn := dx * (by - ay) - dy * (bx - ax):
+                along_step = ((ax - x0) * (by - ay) - (ay - y0) * (bx - ax)) / turn
+                along_segment = ((ax - x0) * dy - (ay - y0) * dx) / turn
+                if all(-1e-6 <= along <= 1 + 1e-6 for along in (along_step, along_segment)):
+                    met.append(self.sighting.earlier(seconds * min(1.0, max(0.0, 1 - along_step))))
+        return sorted(met)
 
 
 def _margin(size: float) -> float:

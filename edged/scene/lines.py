@@ -13,7 +13,7 @@ from edged.scene.timing import Sighting
 class Crossing(NamedTuple):
     """A crossing that is certain."""
 
-    sighting: Sighting  # The first on the far side.
+    sighting: Sighting  # The first on the far side, dated to when it was on the line.
     direction: Direction
 
 
@@ -30,7 +30,7 @@ class LineWatch:
         self._side = self._offset(start) > 0  # The side that it is counted on: True is right, or down.
         self._was_clear = False  # It has been well away from the line on that side.
         self._over: Sighting | None = None  # Since when it is on the other side,
-        self._through = False  # whether it got there between the line's ends,
+        self._met: list[Sighting] = []  # when it passed between the line's ends, if it did,
         self._is_clear = False  # and whether it is well away there.
 
     @property
@@ -47,7 +47,7 @@ class LineWatch:
             self._over, self._is_clear = None, False
             return None
         if self._over is None:
-            self._over, self._through = step.sighting, step.meets(*self.line.points)
+            self._over, self._met = step.sighting, step.meetings(self.line.points)
         stays_clear, self._is_clear = is_clear and self._is_clear, is_clear
         return self._cross() if stays_clear and step.is_debounced_since(self._over) else None
 
@@ -56,9 +56,9 @@ class LineWatch:
         return self._cross() if self._over and (self._is_clear or self._was_clear) else None
 
     def _cross(self) -> Crossing | None:
-        over, self._over, self._is_clear = self._over, None, False
+        self._over, self._is_clear = None, False
         self._side, self._was_clear = not self._side, True
-        return Crossing(over, self.line.directions[self._side]) if over and self._through else None
+        return Crossing(self._met[0], self.line.directions[self._side]) if self._met else None
 
     def _offset(self, point: Point) -> float:
         x0, y0 = self.line.points[0]

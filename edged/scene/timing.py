@@ -24,6 +24,10 @@ class Sighting(NamedTuple):
     box: Box
     score: float
 
+    def earlier(self, seconds: float) -> "Sighting":
+        """The same, dated to a moment before its frame."""
+        return self._replace(moment=Moment(self.moment.position_s - seconds, self.moment.time - seconds))
+
 
 def forecast_s(gap_s: float) -> float:
     """For how much of a gap between two inferred frames an object's motion is forecast."""

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from edged.config.camera import CameraConfig
 from edged.core.events import Event, EventType
+from edged.core.geometry import WHOLE
 from edged.scene.borders import Step
 from edged.scene.candidates import anchor_point
 from edged.scene.labels import is_listed
@@ -25,7 +26,7 @@ class TrackEvents:
         self._make_event = partial(
             Event, camera=camera, track=number, label=label, already_there=already_there
         )
-        self._config, self._label = config, label
+        self._config, self._label, self._already_there = config, label, already_there
         self._first = self._last = first
         self._zones: dict[str, ZoneWatch] = {}
         self._lines: dict[str, LineWatch] = {}
@@ -53,8 +54,8 @@ class TrackEvents:
 
     def follow(self, sighting: Sighting) -> list[Event]:
         """Takes the next sighting."""
-        config = self._config
-        step = Step(anchor_point(self._last.box, config), anchor_point(sighting.box, config), sighting)
+        config, last = self._config, self._last
+        step = Step(anchor_point(last.box, config), anchor_point(sighting.box, config), sighting, last)
         self._last = sighting
         events = [self._passage(name, p) for name, zone in self._zones.items() for p in zone.follow(step)]
         events += [self._crossing(name, c) for name, line in self._lines.items() if (c := line.follow(step))]
@@ -78,10 +79,10 @@ class TrackEvents:
             if name not in zones
             for passage in watch.close(self._last)
         ]
-        self._zones = {name: self._zones.get(name) or ZoneWatch(zone.points) for name, zone in zones.items()}
+        view = config.region or WHOLE
+        self._zones = {name: self._zones.get(name) or ZoneWatch(zone, view) for name, zone in zones.items()}
         for name, watch in self._zones.items():
-            watch.reshape(zones[name].points)
-            watch.linger_s = zones[name].linger_s
+            watch.configure(zones[name], view)
         # A line that is moved across an object, or an anchor across a line, is no crossing.
         old = self._lines if config.anchor == self._config.anchor else {}
         here = anchor_point(self._last.box, config)
@@ -94,12 +95,15 @@ class TrackEvents:
         return events
 
     def _passage(self, zone: str, passage: Passage, reason: Reason = "gone") -> Event:
-        if passage.stayed_s is None:
-            return self._event("entered", passage.sighting, zone=zone)
+        event = partial(self._event, sighting=passage.sighting, zone=zone, duration_s=passage.stayed_s)
         if passage.lingers:
-            return self._event("lingered", passage.sighting, zone=zone, duration_s=passage.stayed_s)
+            return event("lingered")
+        began_s = passage.sighting.moment.position_s - (passage.stayed_s or 0.0)
+        found_inside = (self._already_there and began_s < self._first.moment.position_s + 1e-6) or None
+        if passage.stayed_s is None:
+            return event("entered", found_inside=found_inside)
         why = reason if reason == "interrupted" else None
-        return self._event("exited", passage.sighting, zone=zone, duration_s=passage.stayed_s, reason=why)
+        return event("exited", found_inside=found_inside, reason=why, speed_kmh=passage.speed_kmh)
 
     def _crossing(self, line: str, crossing: Crossing) -> Event:
         way_in = self._config.lines[line].way_in

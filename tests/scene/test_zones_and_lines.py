@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from tests.scene.watching import Watcher, camera, steps, thing
+from tests.scene.watching import EPOCH, Watcher, camera, steps, thing
 
 GATE = {"gate": {"points": [[0.5, 0.5], [0.5, 1]]}}
 MAT = {"mat": {"points": [[0.4, 0.6], [0.6, 0.6], [0.6, 1], [0.4, 1]]}}
@@ -26,8 +26,8 @@ def test_a_stay_in_a_zone_gives_its_duration(fps):
     watcher = Watcher(fps, zones=MAT)
     watcher.walk(steps(0.1, 0.9, 8 * fps + 1))
     assert watcher.story == VISIT[:3]
-    assert watcher.of("entered")[0].position_s == pytest.approx(3, abs=1.01 / fps)
-    assert watcher.of("exited")[0].duration_s == pytest.approx(2, abs=1.01 / fps)
+    assert watcher.of("entered")[0].position_s == pytest.approx(3)
+    assert watcher.of("exited")[0].duration_s == pytest.approx(2)
     assert watcher.of("exited")[0].zone == "mat" and not watcher.scene.undecided
 
 
@@ -90,11 +90,23 @@ def test_a_fast_pass_counts_however_seldom_it_was_seen_inside(xs):
     assert sorted(story(xs, zones=MAT, lines=GATE)) == sorted([*VISIT, "crossed right"])
 
 
+@pytest.mark.parametrize("stride", [0.037, 0.11, 0.26])
+def test_entries_exits_and_crossings_are_dated_between_the_frames(stride):
+    watcher = Watcher(zones=MAT, lines=GATE)
+    watcher.walk(0.12 + stride * frame for frame in range(int(0.8 / stride) + 1))
+    watcher.hold(3)
+    for kind, x in (("entered", 0.4), ("crossed", 0.5), ("exited", 0.6)):
+        (event,) = watcher.of(kind)
+        assert [event.position_s, event.time - EPOCH] == pytest.approx(
+            [(x - 0.12) / stride / 5] * 2, abs=1e-4
+        )
+
+
 def test_a_crossing_before_confirmation_counts_at_its_own_time():
     watcher = Watcher(lines=GATE, tracking={"confirm_s": 2})
     watcher.walk(steps(0.48, 0.9, 15))
     assert watcher.story == ["appeared", "crossed right"]
-    assert watcher.events[1].position_s == pytest.approx(0.2)
+    assert watcher.events[1].position_s == pytest.approx(0.2 * 0.02 / 0.03)
 
 
 def test_a_line_close_to_the_edge_counts_those_who_vanish_just_past_it():

@@ -79,6 +79,7 @@ def _tell(steps: Iterable[Step]) -> None:
             totals[_what(event)] += 1
             track = f" #{event.track}" if event.track else ""
             lasted = "" if event.duration_s is None else f" after {event.duration_s:.1f} s"
+            lasted += "" if event.speed_kmh is None else f" at {event.speed_kmh:.1f} km/h"
             cut = " (the recording ends)" if event.reason == "interrupted" else ""
             print_line(f"{event.position_s:8.1f} s  {event.label}{track} {_what(event)}{lasted}{cut}")
     counts = ", ".join(f"{count} {what}" for what, count in totals.items()) or "no events"

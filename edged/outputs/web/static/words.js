@@ -13,13 +13,14 @@ export function eventRow(event, when, withCamera) {
   return element("li", "", element("time", "quiet", when), element("span", "", who, ` ${happening(event)}`, aside));
 }
 
-function happening({ type, zone, line, direction, way, previous, duration_s, already_there }) {
+function happening({ type, zone, line, direction, way, previous, duration_s, speed_kmh, already_there }) {
   if (type === "changed") return [previous ? `in place of ${previous}` : "is seen", zone].filter(Boolean).join(" in ");
   if (type === "classified") return "was recognized";
   if (already_there && type === "appeared") return "was already there";
   if (type === "lingered") return `lingered in ${zone} for ${duration(duration_s)}`;
   const after = duration_s != null && `after ${duration(duration_s)}`;
-  return [type, zone, line, ARROWS[direction], way, after].filter(Boolean).join(" ");
+  const speed = speed_kmh != null && `at ${speed_kmh}\u00a0km/h`;
+  return [type, zone, line, ARROWS[direction], way, after, speed].filter(Boolean).join(" ");
 }
 
 export function duration(seconds) {
