@@ -5,6 +5,7 @@ from itertools import count
 from pathlib import Path
 
 from edged.core.errors import EdgedError
+from edged.core.files import make_private_folder, private_opener
 from edged.core.frame import Picture
 from edged.core.prediction import Prediction
 from edged.imaging.draw import draw, encode_jpeg
@@ -39,10 +40,10 @@ def save_drawing(folder: Path, source: InputFile, picture: Picture | None, resul
 
 
 def _write_new(folder: Path, stem: str, jpeg: bytes) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
+    make_private_folder(folder)
     path, numbers = folder / f"{stem}.jpg", count(2)
     while os.path.lexists(path):
         path = folder / f"{stem}-{next(numbers)}.jpg"
-    with path.open("xb") as file:
+    with open(path, "xb", opener=private_opener) as file:
         file.write(jpeg)
     return path

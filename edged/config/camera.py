@@ -142,7 +142,8 @@ def _detail(value: Any, info: ValidationInfo) -> Source:
 
 
 def _snapshots(value: Any) -> bool | str:
-    return "undrawn" if lower(value) == "undrawn" else TypeAdapter(bool).validate_python(value)
+    word = lower(value)
+    return str(word) if word in ("undrawn", "on_command") else TypeAdapter(bool).validate_python(value)
 
 
 Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
@@ -171,9 +172,7 @@ class CameraConfig(Section):
     lines: Annotated[dict[Name, LineConfig], Field(max_length=MAX_SHAPES)] = {}
     anchor: Annotated[Literal["bottom", "center"], Lower] = "bottom"
     private: bool = False
-    snapshots: Annotated[bool | Literal["undrawn"], PlainValidator(_snapshots)] = Field(
-        default_factory=lambda given: not given.get("private")
-    )
+    snapshots: Annotated[bool | Literal["undrawn", "on_command"], PlainValidator(_snapshots)] = False
     motion: bool = True
     zoom: bool = True
     eco: bool = False
@@ -284,6 +283,11 @@ class CameraConfig(Section):
     def zones_only(self) -> bool:
         """Whether it only classifies zones, and runs no model on the whole picture."""
         return self.model in self.zone_classifiers
+
+    @property
+    def uses_detail(self) -> bool:
+        """Whether anything is saved from a `detail` stream. A clip with a mask cannot be copied from it."""
+        return bool(self.detail and (self.save.pictures or (self.save.clips and not self.mask)))
 
     @property
     def models(self) -> set[str]:

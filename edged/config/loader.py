@@ -101,10 +101,7 @@ def parse_config(content: bytes, path: Path) -> ConfigFile:
         raise _error(path, document, mistakes_of(error)) from None
     if mistakes := [*_missing_models(config), *_saving_without_history(config), *_missing_location(config)]:
         raise _error(path, document, mistakes)
-    cameras = {
-        name: camera.model_copy(update={"model": camera.model or _default_model(config, camera)})
-        for name, camera in config.cameras.items()
-    }
+    cameras = {name: _with_defaults(config, camera) for name, camera in config.cameras.items()}
     return ConfigFile(path, content, document, config.model_copy(update={"cameras": cameras}))
 
 
@@ -188,6 +185,14 @@ def _missing_location(config: Config) -> Iterable[tuple[KeyPath, str]]:
             if each.hours and each.hours.follows_sun and not config.location:
                 fix = "add its latitude and longitude at the top level, as in location: [52.5, 13.4]"
                 yield (section, name, "hours"), f"sunrise and sunset depend on the device's place; {fix}"
+
+
+def _with_defaults(config: Config, camera: CameraConfig) -> CameraConfig:
+    """The camera with the defaults that depend on the rest of the config."""
+    update: dict[str, object] = {"model": camera.model or _default_model(config, camera)}
+    if "snapshots" not in camera.model_fields_set:
+        update["snapshots"] = bool(config.mqtt.home_assistant) and not camera.private
+    return camera.model_copy(update=update)
 
 
 def _default_model(config: Config, camera: CameraConfig) -> str | None:

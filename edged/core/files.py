@@ -1,4 +1,4 @@
-"""Writing a file so that a power cut leaves the old one or the new one, and noticing that one was written."""
+"""Writing files whole or not at all, keeping them private, and noticing that one was written."""
 
 import errno
 import os
@@ -47,6 +47,27 @@ def rewrite(path: Path, data: bytes) -> None:
             file.write(data)
             file.truncate()
             os.fsync(file.fileno())
+
+
+def private_opener(path: str, flags: int) -> int:
+    """An `opener` with which a new file is its owner's alone, whatever the umask."""
+    return os.open(path, flags, 0o600)
+
+
+def make_private_folder(folder: Path) -> None:
+    """Makes a folder and its missing parents, each for its owner alone. Those that exist stay as they are."""
+    for each in reversed([folder, *folder.parents]):
+        if not each.is_dir():
+            each.mkdir(0o700, exist_ok=True)
+
+
+def make_private(path: Path) -> None:
+    """Takes all access from others. A folder is closed last, so one that is closed needs no walk."""
+    with suppress(OSError):
+        if (mode := path.lstat().st_mode) & 0o077 and not stat.S_ISLNK(mode):
+            for child in path.iterdir() if stat.S_ISDIR(mode) else ():
+                make_private(child)
+            path.chmod(mode & 0o700)
 
 
 def stamps(paths: Iterable[Path]) -> dict[Path, Stamp]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edged.core.geometry import Box
+from edged.core.geometry import Box, Mask
 
 Pixels = NDArray[np.uint8]
 
@@ -29,6 +29,7 @@ class Picture:
     rotate: int = 0  # Clockwise degrees that make the planes upright.
     full_range: bool = False  # YUV only: 0..255 rather than 16..235.
     bt709: bool = False  # YUV only: BT.709 rather than BT.601.
+    mask: Mask = ()  # The areas that have been blanked.
 
     @property
     def is_yuv(self) -> bool:

@@ -6,6 +6,7 @@ from math import hypot
 Point = tuple[float, float]
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1
 Polygon = Sequence[Point]
+Mask = tuple[Polygon, ...]  # The areas of a camera that nobody is to see.
 
 WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
 

@@ -55,11 +55,12 @@ class Commands:
     def _snapshot(self, command: Command) -> None:
         blind = []
         for camera in self._addressed(command):
-            if (frame := camera.frame) and not camera.config.private:
-                report = camera.report
-                self._mqtt.snapshot(camera.name, frame, report.prediction if report else None)
-            else:
-                blind.append(f"{camera.name} is {'private' if camera.config.private else camera.status}")
+            if camera.config.private:
+                blind.append(f"{camera.name} is private")
+            elif not camera.config.snapshots:
+                blind.append(f"{camera.name} has snapshots off; set its snapshots: on_command")
+            elif not self._mqtt.snapshot_now(camera):
+                blind.append(f"{camera.name} is {camera.status}")
         if blind:
             raise EdgedError(f"there is no picture: {', '.join(blind)}")
         self._reply(command, {})

@@ -6,10 +6,12 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 
 from edged import __version__
 from edged.core.commands import Command
 from edged.core.errors import EdgedError
+from edged.core.files import make_private
 from edged.core.memory import return_free_memory
 from edged.core.payloads import Json, timestamp
 from edged.core.problems import ProblemLog, Problems
@@ -32,6 +34,8 @@ from edged.outputs.web.output import WebOutput
 
 FLUSH_S = 2.5  # How long a stop waits for the disk and the outputs.
 
+_STATE_FILES = ("*.sqlite3*", "*.ballast", "state.json", "media", "views", "last-good")
+
 log = logging.getLogger(__name__)
 
 
@@ -47,6 +51,9 @@ class Service:
         self._system = System(config.state_dir)
         problems.watch("system", self._system.problem)
         self._probation = BrokerProbation(config, last_good.with_working_broker(loaded.file))
+        # An earlier release followed the umask. The folder itself may hold other things, and so stays.
+        for path in chain.from_iterable(map(config.state_dir.glob, _STATE_FILES)):
+            make_private(path)
         event_log = EventLog(config, problems, SystemClocks())
         self.device = device = Device(
             config, reloader.path.absolute(), event_log, problems, self.health, run, REMOTE

@@ -66,7 +66,7 @@ class CameraViews:
         self._writing = self._disk.submit(run_watched, work, MAX_DISK_STALL_S)
 
     def _entry(self, name: str, config: CameraConfig) -> _Entry:
-        picture = config.source.address, config.size, config.rotate, config.check_view
+        picture = config.source.address, config.size, config.rotate, config.check_view, *config.mask
         identity = hashlib.sha256(ascii(picture).encode())
         file = ViewFile(view_path(self._state_dir, name), identity.hexdigest())
         if (entry := self._entries.get(name)) and entry.file == file:
@@ -76,8 +76,8 @@ class CameraViews:
         except InputError as error:
             log.warning("cameras.%s: %s; its view is learnt anew", name, error)
             reference, view = None, "ok"
-        # A private camera may have left a file of another picture, which must be removed too.
-        saved = view if reference or config.private else None
+        # A private or masked camera may have left a file of another picture, which must be removed too.
+        saved = view if reference or config.private or config.mask else None
         return _Entry(ViewCheck(reference, view), file, saved, time.monotonic())
 
 

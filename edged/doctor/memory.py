@@ -54,7 +54,7 @@ def _workers_mib() -> int:
 
 def _camera_mib(camera: CameraConfig) -> int:
     mib = _decoding_mib(*(camera.size or USUAL_SIZE))
-    if camera.detail and (camera.save.clips or camera.save.pictures):
+    if camera.uses_detail:
         mib += DETAIL_PACKETS_MIB + (_decoding_mib(*DETAIL_SIZE) if camera.save.pictures else 0)
     return mib
 

@@ -83,7 +83,7 @@ def check_camera(name: str, config: CameraConfig, account: Account | None) -> li
     denied = denials("camera", name, account, needs)
     findings = denied or run_isolated("camera", name, account, lambda: _try_camera(name, config))
     # After a failure it is left alone: a second wrong login could lock the camera's account.
-    if config.detail and (config.save.pictures or config.save.clips) and findings[0].status == "pass":
+    if config.detail and config.uses_detail and findings[0].status == "pass":
         detail = config.model_copy(update={"source": config.detail})
         findings += run_isolated("camera", name, account, lambda: _try_camera(name, detail, "detail: "))
     return findings

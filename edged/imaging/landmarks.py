@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from edged.core.frame import Picture
 from edged.core.view import HEIGHT, WIDTH, Edges
+from edged.imaging.mask import paint
 from edged.imaging.motion import thumbnail
 
 TILES = (8, 6)
@@ -30,25 +31,36 @@ class Landmarks:
     brightness: float  # Of 255: what a quarter of the cells exceed.
     sharpness: float
     edges: Edges
+    shown: NDArray[np.bool_]  # The cells outside the camera's mask.
+
+    def share(self, cells: NDArray[np.bool_]) -> float:
+        """The share that these cells have of those that are shown."""
+        return float(cells[self.shown].mean()) if self.shown.any() else 0.0
 
     @property
     def lit(self) -> NDArray[np.bool_]:
         """Which cells are brighter than black."""
-        return self.gray > BLACK
+        return (self.gray > BLACK) & self.shown
 
     @property
     def detail(self) -> float:
         """The share of the cells that lie on a clear edge."""
-        return float(np.mean(np.hypot(self.edges[..., 0], self.edges[..., 1]) > 0.5))
+        return self.share(np.hypot(self.edges[..., 0], self.edges[..., 1]) > 0.5)
 
 
 def landmarks(picture: Picture) -> Landmarks:
-    """Measures a picture from its motion thumbnail."""
+    """Measures a picture from its motion thumbnail. A mask is no light, and its rim no landmark."""
     gray = cv2.resize(thumbnail(picture).astype(np.float32), (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)
     if picture.is_yuv and not picture.full_range:
         gray = (gray - 16) * (255 / 219)
-    cells = np.asarray(gray, np.float32)
-    return Landmarks(cells, _upper_quartile(cells[::4, ::4]), _sharpness(cells), _edges(cells))
+    cells, blank = np.asarray(gray, np.float32), np.zeros((HEIGHT, WIDTH), np.uint8)
+    paint(blank, picture.mask, 1)
+    shown = blank == 0
+    if picture.mask:
+        cells[~shown] = np.median(cells[shown]) if shown.any() else 0
+    inner = cv2.dilate(blank, np.ones((5, 5), np.uint8)) == 0
+    brightness = _upper_quartile(cells[::4, ::4][shown[::4, ::4]])
+    return Landmarks(cells, brightness, _sharpness(cells, inner), _edges(cells) * inner[..., None], shown)
 
 
 def alignment(seen: Landmarks, reference: Edges, tolerance: float) -> tuple[float, float]:
@@ -72,7 +84,7 @@ def hidden_cells(seen: Landmarks, reference: Edges) -> NDArray[np.bool_]:
     What is on the lens is far out of focus, while a van has details. Haze and dusk leave traces.
     """
     spread = cv2.morphologyEx(cv2.blur(seen.gray, (3, 3)), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    flat = spread <= FLAT_RANGE
+    flat = (spread <= FLAT_RANGE) & seen.shown
     if not flat.any():
         return flat
     shared, ours, theirs = (
@@ -85,7 +97,7 @@ def hidden_cells(seen: Landmarks, reference: Edges) -> NDArray[np.bool_]:
     return np.asarray((cv2.dilate(cores, _PATCH) > 0) & in_shade)  # The measures above stop short of its rim.
 
 
-def _sharpness(gray: NDArray[np.float32]) -> float:
+def _sharpness(gray: NDArray[np.float32], shown: NDArray[np.bool_]) -> float:
     """Fine detail as a share of the contrast, in the sharpest quarter of the tiles.
 
     A burned-in clock covers too few tiles to count.
@@ -93,7 +105,7 @@ def _sharpness(gray: NDArray[np.float32]) -> float:
     fine = gray - cv2.GaussianBlur(gray, (5, 5), 1)
     shapes = gray - cv2.blur(gray, (LIGHTING_CELLS, LIGHTING_CELLS))
     mean, contrast, detail = (
-        cv2.resize(values, TILES, interpolation=cv2.INTER_AREA) for values in (gray, shapes**2, fine**2)
+        cv2.resize(each * shown, TILES, interpolation=cv2.INTER_AREA) for each in (gray, shapes**2, fine**2)
     )
     # In a plain tile the only contrast is noise, which is all fine detail.
     contrast = np.maximum(contrast, (0.05 * mean + 1) ** 2)

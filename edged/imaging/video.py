@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 
 from edged.core.errors import EdgedError
-from edged.core.files import PARTIAL_SUFFIX
+from edged.core.files import PARTIAL_SUFFIX, private_opener
 from edged.core.frame import Pixels
 
 _MILLISECOND = Fraction(1, 1000)
@@ -29,7 +29,7 @@ def video_writer(path: Path) -> Iterator[Callable[[Pixels, float], None]]:
         container.mux(stream.encode(frame))
 
     try:
-        with partial.open("wb") as file:
+        with open(partial, "wb", opener=private_opener) as file:
             container = av.open(file, "w", format="mp4")
             stream = container.add_stream("libx264", options={"preset": "veryfast"})
             stream.pix_fmt = "yuv420p"

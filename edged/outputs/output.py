@@ -10,12 +10,14 @@ from edged.config.camera import CameraConfig
 from edged.config.schema import Config
 from edged.core.commands import Command
 from edged.core.events import Event
+from edged.core.geometry import Mask
 from edged.core.payloads import Json
 from edged.core.problems import Problems
 from edged.core.report import Report
 from edged.events.log import EventLog, StoredEvent
 from edged.model.model import Model
 from edged.pipeline.camera import Camera
+from edged.pipeline.privacy import SERIES_NOTE, still_to_mask
 
 if TYPE_CHECKING:
     from edged.serving.service import Serving
@@ -50,6 +52,10 @@ class Device:
         """Refuses the predict requests that wait."""
         if self._serving:
             self._serving.close()
+
+    def still_to_mask(self, path: str) -> Mask | None:
+        """What must be blanked before a file below media/ is shown. None if it may not be shown at all."""
+        return still_to_mask(path, self.log.recall(SERIES_NOTE), self.config.cameras)
 
     def state(self, camera: str) -> Json:
         """A camera's `state` payload."""

@@ -17,6 +17,7 @@ from edged.core.meters import Durations, Rate
 from edged.core.payloads import Json
 from edged.core.report import Report
 from edged.events.tally import Tally
+from edged.imaging.mask import masked_frame
 from edged.imaging.motion import thumbnail
 from edged.model.model import Model, Prepared
 from edged.pipeline.classify.classifiers import Classifiers
@@ -170,6 +171,7 @@ class Camera:
         with self._lock, self._guarded():
             if self._paused or model is not self.model or (frame := self.feed.take()) is None:
                 return None
+            frame = masked_frame(frame, self.config.mask)  # It may have been read before an edit.
             self._check_view(frame)
             if not model.ready:
                 raise ModelUnavailable(f"the model {model.name} is not ready")
@@ -397,6 +399,8 @@ class Camera:
         self.coverage.start_afresh(self.config.fps)
         self._tell(self._classifiers.configure(self.config, models))
         self._triggers.start_over()
+        self.feed.reader.mask = self.config.mask
+        self.ring.require(self.config.mask)
         self.ring.enable(self.config.save.clips and not self._paused)
 
     def _interrupt(self, reason: Reason) -> None:

@@ -50,7 +50,7 @@ class Gate:
         if config.on_command:
             config = config.model_copy(update={"motion": False, "zoom": False, "eco": False})
         self._config, self._task = config, task
-        self._motion = Motion((*config.ignore, *map(corners, _outside(config.region or WHOLE))))
+        self._motion = Motion((*config.ignore, *config.mask, *map(corners, _outside(config.region or WHOLE))))
         self._doubt, self._crops = TrackDoubt(), CropPlanner()
         self._inferred_s = self._whole_s = self._restless_s = -inf  # When each was last inferred.
         self._changed_s = self._woken_s = -inf

@@ -85,11 +85,12 @@ class ViewCheck:
 
         This does not wait for the view to change. A display that lights its own box counts as a sighting.
         """
-        if self.status.view == "ok" and np.mean(frame.picture.planes[0][::16, ::16] > DIM + BLACK) > 0.5:
+        is_bright = np.mean(frame.picture.planes[0][::16, ::16] > DIM + BLACK) > 0.5
+        if self.status.view == "ok" and is_bright and not frame.picture.mask:
             return True  # Most pictures are plainly lit, which is quick to see.
         seen, usual = landmarks(frame.picture), self.learnt
         lost_detail = usual is not None and seen.sharpness < BLURRED * usual.sharpness
-        if seen.lit.mean() < LEAST_LIT or (seen.brightness < DIM and lost_detail):
+        if seen.share(seen.lit) < LEAST_LIT or (seen.brightness < DIM and lost_detail):
             if np.mean(cells_in(seen.gray, box) > DIM) < LEAST_LIT:
                 return False
             self.saw_objects(frame.position_s)
@@ -155,7 +156,7 @@ class ViewCheck:
         """What one sample shows. One that is right is learnt from."""
         if (learnt := self.learnt) and (cover := self._cover(seen, learnt)):
             return cover
-        if seen.lit.mean() < LEAST_LIT:
+        if seen.share(seen.lit) < LEAST_LIT:
             return "dark"
         if (usual := self._reference) is None:
             if seen.sharpness < PLAIN:
@@ -172,9 +173,9 @@ class ViewCheck:
         """`covered` if most of a sample is hidden, or `dark` if it may be the night that hides it."""
         hidden = hidden_cells(seen, usual.edges)
         if self.status.view == "covered":  # It stays so through the night, when the rest is hidden too.
-            return "covered" if hidden.mean() > UNCOVERED else None
+            return "covered" if seen.share(hidden) > UNCOVERED else None
         had_edges = abs(usual.edges[hidden]).sum() > LEAST_HIDDEN_EDGES * abs(usual.edges).sum()
-        if not (had_edges and hidden.mean() >= COVERED and seen.detail >= LEAST_DETAIL):
+        if not (had_edges and seen.share(hidden) >= COVERED and seen.detail >= LEAST_DETAIL):
             return None  # With no detail left at all, it is blurred or dark.
         if seen.gray[hidden].mean() >= DIM or self._run.view == "covered":
             return "covered"
@@ -182,11 +183,12 @@ class ViewCheck:
         before = self._last_right
         if (
             before is None
-            or hidden.mean() > MOST_DARK_COVER
+            or seen.share(hidden) > MOST_DARK_COVER
             or (before.gray - seen.gray)[hidden].mean() < BLACK
         ):
             return None
-        change = np.median(abs(seen.gray - before.gray)[~hidden]) / (before.gray[~hidden].mean() + 1)
+        rest = seen.shown & ~hidden
+        change = np.median(abs(seen.gray - before.gray)[rest]) / (before.gray[rest].mean() + 1)
         return "covered" if change < SAME_LIGHT else "dark"
 
 

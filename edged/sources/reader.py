@@ -13,6 +13,7 @@ from edged.core import watchdog
 from edged.core.errors import SourceError
 from edged.core.frame import DecodeMode, Frame, Pixels
 from edged.core.meters import Rate
+from edged.imaging.mask import masked_frame
 from edged.sources.arrivals import (
     Arrival,
     dozing,
@@ -51,7 +52,7 @@ log = logging.getLogger(__name__)
 class Reader:
     """Connects to one source and decodes its frames.
 
-    One thread uses it. Others may set `decode_mode`, `watched`, `pace.fps` and `stop`, and read the figures.
+    One thread uses it. Others may set `decode_mode`, `watched`, `mask`, `pace.fps` and `stop`, and read all.
     """
 
     def __init__(
@@ -64,6 +65,7 @@ class Reader:
         self.decodes = True  # If not, it gives no frames, and only fills its ring.
         self._decode_mode, self._is_needed = DecodeMode.FULL, threading.Event()
         self.watched: Pixels | None = None  # The cells of a thumbnail in which probes look for motion.
+        self.mask = config.mask
         self.pace = Pace(config.fps)
         self.stop = threading.Event()
         self.timeline = timeline or Timeline()
@@ -110,7 +112,8 @@ class Reader:
                 elif frame.backlog or not is_behind():
                     continue
                 self._last_given_s = frame.position_s
-                if self._ring.enabled and self.codec not in COPIED_CODECS:
+                frame = masked_frame(frame, self.mask)
+                if self._ring.enabled and (self.mask or self.codec not in COPIED_CODECS):
                     self._ring.add_frame(frame)
                 yield self.timeline.from_first(frame)
 
@@ -245,7 +248,7 @@ class Reader:
 
     def _into_ring(self, stream: Stream, arrivals: Iterable[Arrival]) -> Iterator[Arrival]:
         for arrival in arrivals:
-            if self._ring.enabled:
+            if self._ring.enabled and not self.mask:
                 self._ring.add_packet(stream, arrival, self._config.rotate)
             yield arrival
 

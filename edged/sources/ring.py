@@ -7,6 +7,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from edged.core.frame import Frame
+from edged.core.geometry import Mask
 from edged.imaging.draw import encode_jpeg
 from edged.imaging.fit import to_rgb
 from edged.sources.arrivals import Arrival
@@ -27,6 +28,7 @@ class Coding:
     codec: str
     extradata: bytes | None = None
     rotate: int = 0
+    mask: Mask = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +50,7 @@ class PacketRing:
         self.enabled = False
         self.newest = -math.inf  # When the newest packet arrived.
         self.coding: Coding | None = None  # That of the newest packet.
+        self.mask: Mask = ()
         self._lock = threading.Lock()
         self._groups: deque[list[RingPacket]] = deque()  # Each starts with a keyframe.
         self._count = self._bytes = self._packets = 0
@@ -65,11 +68,13 @@ class PacketRing:
         scale = min(1.0, ENCODED_SIDE / max(frame.picture.size))
         width, height = (max(2, round(side * scale / 2) * 2) for side in frame.picture.size)
         jpeg = encode_jpeg(to_rgb(frame.picture, size=(width, height)))
-        self.add(jpeg, Coding("mjpeg"), True, frame.position_s, frame.arrived)
+        self.add(jpeg, Coding("mjpeg", mask=frame.picture.mask), True, frame.position_s, frame.arrived)
 
     def add(self, data: bytes, coding: Coding, is_keyframe: bool, position_s: float, arrived: float) -> None:
         """Keeps a packet, and drops the groups that are too old or too much."""
         with self._lock:
+            if coding.mask != self.mask:
+                return
             if self._groups and not _follows(self._groups[-1][-1], position_s, arrived):
                 self._clear()
             self._count, self.newest, self.coding = self._count + 1, arrived, coding
@@ -105,6 +110,13 @@ class PacketRing:
         with self._lock:
             self.enabled = enabled
             if not enabled and time.monotonic() - self.newest > KEEP_S:
+                self._clear()
+
+    def require(self, mask: Mask) -> None:
+        """Keeps only packets in which these areas are blank, and drops any others that it holds."""
+        with self._lock:
+            if mask != self.mask:
+                self.mask = mask
                 self._clear()
 
     def _clear(self) -> None:

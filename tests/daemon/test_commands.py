@@ -42,9 +42,9 @@ def test_a_pause_ends_tracks_and_survives_a_restart(tmp_path, broker, clip):
 @pytest.mark.slow
 def test_snapshot_reset_counts_and_reload(tmp_path, broker, clip):
     heard = broker.subscribe()
-    with Daemon(tmp_path, conveyor_config(broker, clip.path, snapshots=False)) as daemon:
+    with Daemon(tmp_path, conveyor_config(broker, clip.path, snapshots="on_command")) as daemon:
         heard.wait("state", lambda state: state["lines"]["middle"]["right"])
-        assert not heard.values("snapshot")
+        assert not any(heard.values("snapshot"))
         assert send(heard, "snapshot", camera="belt")["ok"]
         assert heard.wait("snapshot").startswith(b"\xff\xd8")
         assert "did you mean belt?" in send(heard, "pause", camera="blet")["error"]

@@ -22,7 +22,7 @@ from tests.support.waiting import wait_for
 
 def test_a_file_is_counted_exactly_and_then_the_daemon_exits(tmp_path, broker, clip):
     heard, parts = broker.subscribe(), len(clip.scene.parts)
-    with Daemon(tmp_path, conveyor_config(broker, clip.path, loop=False)) as daemon:
+    with Daemon(tmp_path, conveyor_config(broker, clip.path, loop=False, snapshots=True)) as daemon:
         assert daemon.process.wait(120) == 0, daemon.log
     heard.wait("box/status", lambda status: status == "offline")
 
@@ -53,7 +53,7 @@ def test_cameras_share_one_load_of_the_model_and_none_starves(tmp_path, broker, 
 def test_a_plain_daemon_imports_nothing_that_its_config_does_not_need(tmp_path, broker, clip, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     heard = broker.subscribe()
-    with Daemon(tmp_path, conveyor_config(broker, clip.path)) as daemon:
+    with Daemon(tmp_path, conveyor_config(broker, clip.path, snapshots=True)) as daemon:
         heard.wait("snapshot")
         imported = set(re.findall(r"^import time:.*\| +(\S+)$", daemon.log, re.MULTILINE))
     libraries = {"aiohttp", "asyncio", "chardet", "PIL", "prometheus_client", "rich"}

@@ -124,7 +124,9 @@ def test_outside_its_hours_a_camera_is_paused_and_inside_them_it_counts_who_is_i
 def test_no_picture_of_a_private_camera_leaves_and_the_page_still_shows_boxes(tmp_path, broker, clip):
 
     port, heard = free_port(), broker.subscribe()
-    config = conveyor_config(broker, clip.path, save={"pictures": True}) | {"http": {"listen": port}}
+    config = conveyor_config(broker, clip.path, save={"pictures": True}, snapshots=True) | {
+        "http": {"listen": port}
+    }
 
     def get(path):
         http = client_of(daemon)
@@ -133,9 +135,9 @@ def test_no_picture_of_a_private_camera_leaves_and_the_page_still_shows_boxes(tm
     with Daemon(tmp_path, config) as daemon:
         assert heard.wait("snapshot")
         saved = heard.wait("event", lambda event: "picture" in event)["picture"]
-        config["cameras"]["belt"] |= {"private": True, "save": False}
+        config["cameras"]["belt"] |= {"private": True, "save": False, "snapshots": False}
         daemon.write(config)
-        heard.wait("snapshot", lambda picture: not picture)  # The retained one is taken back.
+        assert daemon.reload() is None
         heard.clear()
         assert send(heard, "snapshot")["error"] == "there is no picture: belt is private"
         for path in ("cameras/belt/snapshot.jpg", "cameras/belt/snapshot.jpg?draw=false", f"media/{saved}"):
@@ -159,7 +161,7 @@ def test_a_snapshot_can_be_undrawn_and_names_its_event(tmp_path, broker, clip):
     heard = broker.subscribe()
     with Daemon(tmp_path, conveyor_config(broker, clip.path, snapshots="undrawn")):
         heard.wait("snapshot")
-        message = next(message for message in heard.messages if message.topic.endswith("snapshot"))
+        message = next(message for message in heard.messages if message.payload.startswith(b"\xff"))
         ((name, event_id),) = message.properties.UserProperty
         shown = heard.wait("event", lambda event: event["id"] == event_id)
     assert (name, shown["type"]) == ("event_id", "appeared")

@@ -57,7 +57,7 @@ def test_known_answers_hold(pi):
 def test_a_clip_is_counted_exactly_and_the_daemon_delivers_its_events(pi, broker):
     scene, clip = Conveyor(seconds=8), pi.folder / "belt.mp4"
     scene.write(clip)
-    config, heard = conveyor_config(broker, clip), broker.subscribe()
+    config, heard = conveyor_config(broker, clip, snapshots=True), broker.subscribe()
     config["models"]["parts"]["path"] = str(shutil.copy(MODEL, pi.folder))
     daemon = Daemon(pi.folder, config, pi.env)
     daemon.command = list(map(str, [*pi.python, *daemon.command[1:]]))

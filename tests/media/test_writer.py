@@ -46,7 +46,7 @@ class Writer(MediaWriter):
     def __init__(self, folder):
         self.limits, problems = Limits(0, HistoryConfig(), NOW - 30 * DAY, NOW), Problems()
         self.problem = lambda: problems.current().get("media", "")
-        super().__init__(folder, lambda: self.limits, problems)
+        super().__init__(folder, lambda: self.limits, problems, lambda _: True)
 
 
 @pytest.fixture

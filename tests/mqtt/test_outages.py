@@ -57,7 +57,6 @@ def test_after_an_outage_events_and_state_arrive_and_stale_results_do_not(broker
         "edged/porch/camera/door/view": {"view": "ok", "position_s": 0},
         "edged/porch/camera/door/coverage": {"watching": False, "reason": "offline", "position_s": 0},
         "edged/porch/camera/door/state": {"objects": {"person": 1}, "zones": {}, "lines": {}},
-        "edged/porch/camera/door/snapshot": b"\xff\xd8",
     }
 
 

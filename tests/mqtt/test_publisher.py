@@ -1,10 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
 
 from edged.core.prediction import ClassScore, Prediction
 from edged.outputs.mqtt.client import identity
 from edged.outputs.mqtt.publisher import needs_new_connection
 from tests.mqtt.device import LINE, ZONE, crossing, event, make_config, report
-from tests.mqtt.peers import retained
+from tests.mqtt.peers import password_file, retained
+from tests.support.broker import Mosquitto
 from tests.support.waiting import wait_for
 
 
@@ -22,9 +25,10 @@ def test_each_topic_has_its_qos_and_retain_flag(broker, start):
     qos = {"status": 1, "health": 0, "reply": 1}
     qos |= {f"camera/door/{leaf}": 1 for leaf in ("status", "coverage", "view", "state", "event")}
     qos |= {f"camera/door/{leaf}": 0 for leaf in ("result", "image", "snapshot")}
-    wait_for(lambda: len({message.topic for message in heard.messages}) == len(qos))
+    wait_for(lambda: len({message.topic for message in heard.messages if message.payload}) == len(qos))
 
-    assert {m.topic.removeprefix("edged/porch/"): m.qos for m in heard.messages} == qos
+    heard.wait("snapshot")
+    assert {m.topic.removeprefix("edged/porch/"): m.qos for m in heard.messages if m.payload} == qos
     assert heard.wait("result")["frame"] == 7
     assert heard.wait("reply") == {"id": "a", "ok": True}
     heard.wait("state", lambda state: state["objects"])
@@ -35,7 +39,6 @@ def test_each_topic_has_its_qos_and_retain_flag(broker, start):
         "edged/porch/camera/door/view": {"view": "ok", "position_s": 0},
         "edged/porch/camera/door/coverage": {"watching": False, "reason": "offline", "position_s": 0},
         "edged/porch/camera/door/state": {"objects": {"person": 1}, "zones": {}, "lines": {}},
-        "edged/porch/camera/door/snapshot": b"\xff\xd8snapshot",
     }
 
 
@@ -115,14 +118,54 @@ def test_a_removed_camera_leaves_nothing_on_the_broker(broker, start, restart):
     assert {topic.split("/")[3] for topic in retained(broker) if "/camera/" in topic} == {"door"}
 
 
-def test_with_snapshots_off_a_picture_that_is_asked_for_is_not_retained(broker, start):
+def pictures_on(broker):
+    return {topic for topic in retained(broker) if topic.endswith("/snapshot")}
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+@pytest.mark.parametrize("keys", [{}, {"snapshots": True}, {"private": True}], ids=str)
+def test_retained_pictures_are_cleared_whatever_edged_remembers(broker, start, keys, has_run):
+    if has_run:
+        start(broker.port, cameras={"door": keys}).wait_idle().close()
+    heard, others = broker.subscribe(), "edged/shed/camera/door/snapshot"
+    for topic in ("edged/porch/camera/door/snapshot", "edged/porch/camera/forgotten/snapshot", others):
+        heard.publish(topic, b"\xff\xd8", retain=True)
+    start(broker.port, cameras={"door": keys})
+    wait_for(lambda: pictures_on(broker) == {others}, "the pictures to be cleared")
+
+
+@pytest.mark.parametrize("keys", [{}, {"snapshots": True}], ids=str)
+def test_a_retained_picture_is_cleared_by_a_login_that_may_not_read_it(tmp_path, start, keys):
+    (acl := tmp_path / "acl").write_text("topic readwrite #\nuser porch\ntopic write edged/porch/#\n")
+    users = password_file(tmp_path, porch="secret")
+    with Mosquitto(
+        tmp_path / "broker", f"allow_anonymous true\npassword_file {users}\nacl_file {acl}"
+    ) as broker:
+        broker.subscribe().publish("edged/porch/camera/door/snapshot", b"\xff\xd8", retain=True)
+        device = start(broker.port, cameras={"door": keys}, username="porch", password="secret")
+        wait_for(lambda: not pictures_on(broker), "the picture to be cleared")
+        assert device.wait_idle().mqtt.problem is None
+
+
+def test_a_restart_does_not_blank_the_picture_that_a_subscriber_shows(broker, start):
+    start(broker.port, home_assistant=True).wait_idle().close()
     heard = broker.subscribe()
-    device = start(broker.port)
-    device.publisher.snapshot("door", b"\xff\xd8old", None)
-    device.wait_idle().configure(cameras={"door": {"snapshots": False}})
-    device.publisher.snapshot("door", b"\xff\xd8new", None)
-    heard.wait("snapshot", lambda jpeg: jpeg == b"\xff\xd8new")
-    assert "edged/porch/camera/door/snapshot" not in retained(broker)
+    start(broker.port, home_assistant=True).wait_idle().publisher.snapshot("door", b"\xff\xd8", None)
+    heard.wait("snapshot")
+    assert heard.values("snapshot") == [b"\xff\xd8"]
+
+
+def test_an_edit_drops_the_snapshot_that_waits_for_the_broker(broker, start):
+    device = start(broker.port, cameras={"door": {"snapshots": True}}).wait_idle()
+    broker.kill()
+    device.wait_problem("refuses the connection")
+    device.publisher.snapshot("door", b"\xff\xd8", None)
+    assert not device.publisher.network.send_queue.empty
+    sent = []
+    device.configure(cameras={"door": {"snapshots": True, "mask": [[0, 0], [1, 0], [1, 1]]}})
+    link = SimpleNamespace(is_busy=False, is_full=False, send=lambda message, *_: not sent.append(message))
+    device.publisher.network.send_queue.send(link)
+    assert [message for message in sent if message.payload == b"\xff\xd8"] == []
 
 
 @pytest.mark.parametrize(("results", "frames"), [("all", [0, 1, 2, 3]), ("changes", [0, 2]), ("none", [])])
@@ -162,13 +205,13 @@ def test_a_renamed_device_leaves_nothing_under_its_old_name(broker, start, renam
         device = start(broker.port, home_assistant=True, **settings)
         device.publisher.health({"state": "ok"})
         device.publisher.snapshot("door", b"\xff\xd8", None)
-        wait_for(lambda: device.mqtt.idle and len(retained(broker)) == 8)
+        wait_for(lambda: device.mqtt.idle and len(retained(broker)) == 7)
         device.close()
         return set(retained(broker))
 
     first = run(state_dir="state")
     second = run(state_dir="state", **renamed)
-    assert len(second) == 8 and not first & second
+    assert len(second) == 7 and not first & second
     assert run(state_dir="state") == first
 
 

@@ -44,7 +44,7 @@ def slow_link(folder, broker, receive_buffer):
 def test_a_visit_to_a_720p_camera_arrives_on_one_connection_with_small_snapshots(
     tmp_path, broker, receive_buffer
 ):
-    camera = {"source": str(one_visit(tmp_path)), "loop": True, "objects": ["person"]}
+    camera = {"source": str(one_visit(tmp_path)), "loop": True, "objects": ["person"], "snapshots": True}
     heard = broker.subscribe()
     with slow_link(tmp_path, broker, receive_buffer) as port:
         config = {

@@ -95,8 +95,8 @@ class Subscriber:
         """The payloads so far on topics that end so."""
         return [message.value for message in list(self.messages) if message.topic.endswith(ending)]
 
-    def wait(self, ending, matches=lambda _: True, timeout=60):
-        """The first such payload that matches, among those heard since `clear`."""
+    def wait(self, ending, matches=lambda value: value != "", timeout=60):
+        """The first such payload that matches, or that is not empty, among those heard since `clear`."""
         found = wait_for(
             lambda: [value for value in self.values(ending) if matches(value)],
             lambda: f"a message on {ending}; the last were {self.values(ending)[-3:]!r:.3000}",

@@ -20,7 +20,7 @@ from edged.config.hook import HookFunction
 from edged.config.loader import ConfigFile, load_config
 from edged.config.model import ModelConfig
 from edged.core.errors import EdgedError
-from edged.core.files import PARTIAL_SUFFIX, sync_folder
+from edged.core.files import PARTIAL_SUFFIX, private_opener, sync_folder
 from edged.daemon.control import ask
 from edged.doctor.account import SERVICE_STATE, is_for_service
 from edged.events.database import Database
@@ -77,7 +77,7 @@ def _write(config: ConfigFile, scratch: Path, target: Path) -> Path:
         ((f"config/{name}", path.open("rb")) for path, name in names.items()),
         _state_files(state_dir, "state", scratch, target.absolute()),
     )
-    with open(scratch / "tar", "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
+    with open(scratch / "tar", "wb", opener=private_opener) as output:
         archive.write(output, manifest, files)
         output.flush()
         os.fsync(output.fileno())

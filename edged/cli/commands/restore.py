@@ -19,7 +19,7 @@ from edged.cli import archive
 from edged.cli.options import config_option
 from edged.config.schema import default_state_dir
 from edged.core.errors import EdgedError
-from edged.core.files import PARTIAL_SUFFIX
+from edged.core.files import PARTIAL_SUFFIX, make_private
 from edged.doctor.account import SERVICE_STATE, find_account
 
 _STATE = re.compile(r"\.sqlite3|^last-good$|\.partial$")  # What shows that a folder is edged's.
@@ -73,7 +73,8 @@ def _restore(file: Path, config_path: Path, stack: ExitStack) -> None:
     archive.read(file, unpack)
     _repoint(staging["config"] / config_path.name, manifest["files"], folder)
     os.sync()  # Before anything is replaced, in case the power fails.
-    entries = list(staging["state"].iterdir())
+    for entry in (entries := list(staging["state"].iterdir())):
+        make_private(entry)
     _swap(staging["state"], entries, state_dir, {*own, *(state_dir / entry.name for entry in entries)})
     files = [path for path in staging["config"].rglob("*") if path.is_file()]
     _swap(staging["config"], files, folder, [folder / path.relative_to(staging["config"]) for path in files])

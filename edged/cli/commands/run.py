@@ -23,6 +23,7 @@ def command(config_path: Path) -> None:
     # Until the daemon takes them over, there is nothing to reload and nothing to tidy up.
     signal.signal(signal.SIGHUP, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    os.umask(0o077)  # As the service has it.
     keep_heap_flat()
     setup_logging(handler=(stderr := BackgroundHandler()))
     logging.captureWarnings(True)

@@ -7,7 +7,7 @@ from itertools import count, islice
 from pathlib import Path
 
 from edged.core.errors import EdgedError, InputError
-from edged.core.files import write_atomically
+from edged.core.files import make_private_folder, write_atomically
 from edged.core.text import read_bytes
 from edged.imaging import pictures
 from edged.imaging.near_duplicates import NearDuplicates
@@ -37,8 +37,8 @@ class Collector:
         names = (self._folder / f"{stem}-{number:04}.jpg" for number in count(self.saved + 1))
         path = next(name for name in names if not os.path.lexists(name))
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, jpeg, 0o644)
+            make_private_folder(self._folder)
+            write_atomically(path, jpeg, 0o600)
         except OSError as error:
             raise EdgedError(f"cannot write {path}: {error.strerror}", fix="choose another folder") from None
         self.saved += 1

@@ -10,11 +10,12 @@ import av
 import cv2
 
 from edged.core.errors import SourceError
-from edged.core.files import PARTIAL_SUFFIX, write_atomically
+from edged.core.files import PARTIAL_SUFFIX, make_private_folder, write_atomically
 from edged.core.frame import Frame, Picture, Pixels, cells_in
 from edged.core.geometry import Box, widened
 from edged.imaging.draw import encode_jpeg
 from edged.imaging.fit import fit, to_rgb
+from edged.imaging.mask import masked
 from edged.outputs.media.mp4 import Mp4Writer, coded_size, picture_at
 from edged.sources.ring import PacketRing
 
@@ -124,7 +125,7 @@ class Clip(Job):
         self.path, self.began, self.ring, self.coding = path, began, ring, ring.coding
         self.visitors = 1
         self.finished = False  # It can be before its visitors have left, at its bounds or after a failure.
-        self._left = -math.inf
+        self._left, self._mask = -math.inf, ring.mask
         self._writer: Mp4Writer | None = None
         self._best_part_s: float | None = None
         self._written = self._bytes = 0
@@ -141,13 +142,13 @@ class Clip(Job):
         packets = self.ring.after(self._written) if self._written else self.ring.since(self.began - BEFORE_S)
         self.finished = now > ends + LATE_S
         for index, packet in enumerate(packets):
-            if packet.arrived > ends or self._bytes > MAX_CLIP_BYTES:
+            if packet.arrived > ends or self._bytes > MAX_CLIP_BYTES or packet.coding.mask != self._mask:
                 self.finished = True
                 break
             if self._writer and packet.coding != self._writer.first.coding:
                 self._end_part(file, left)
             if not self._writer and packet.is_keyframe and (size := coded_size(packets[index:])):
-                file.parent.mkdir(parents=True, exist_ok=True)
+                make_private_folder(file.parent)
                 self._writer = Mp4Writer(file if self._best_part_s is None else _draft(file), packet, size)
             if self._writer:
                 self._writer.write(packet)
@@ -183,6 +184,7 @@ def _detail_of(frame: Frame, ring: PacketRing) -> tuple[Pixels, bytes] | None:
     packets = ring.since(frame.arrived)
     is_covered = any(abs(packet.arrived - frame.arrived) < MAX_DETAIL_GAP_S for packet in packets)
     larger = picture_at(packets, frame.arrived) if is_covered else None
+    larger = larger and masked(larger, frame.picture.mask)
     return (_gray(larger, frame), encode_jpeg(to_rgb(larger), QUALITY)) if larger else None
 
 
@@ -204,5 +206,5 @@ def _draft(file: Path) -> Path:
 
 
 def _save(file: Path, jpeg: bytes) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
+    make_private_folder(file.parent)
     write_atomically(file, jpeg, 0o600)

@@ -10,6 +10,7 @@ from typing import Any
 
 import av
 
+from edged.core.files import private_opener
 from edged.core.frame import Picture
 from edged.sources.nal import annex_b, parameter_sets
 from edged.sources.planes import to_picture
@@ -30,7 +31,7 @@ class Mp4Writer:
     def __init__(self, path: Path, first: RingPacket, size: tuple[int, int]) -> None:
         self.path, self.first, self.last = path, first, first
         self._last_dts: int | None = None
-        self._file = path.open("wb", buffering=0)
+        self._file = open(path, "wb", buffering=0, opener=private_opener)  # noqa: SIM115
         self._container = av.open(self._file, "w", format="mp4", options=_MUXING)
         self._decoder = None if first.coding.codec in COPIED_CODECS else _decoder_for(first)
         self._stream: Any

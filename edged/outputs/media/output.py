@@ -13,6 +13,7 @@ from edged.events.queries import MEDIA_FOLDER
 from edged.outputs.media.folder import Limits
 from edged.outputs.output import Device, Output
 from edged.pipeline.camera import Camera
+from edged.pipeline.privacy import SERIES_NOTE, follow_series
 from edged.sources.feed import Feed
 from edged.sources.ring import PacketRing
 
@@ -40,14 +41,15 @@ class _Recording:
 
     def follow(self, config: CameraConfig | None) -> None:
         """Keeps the `detail` stream open while these settings call for it."""
-        wanted = config.detail if config and (config.save.clips or config.save.pictures) else None
+        wanted = config.detail if config and config.uses_detail else None
         settings = (wanted, config.rotate, config.loop) if config and wanted else None
         if self._detail and self._detail[0] != settings:
             self._detail[1].stop()
             self._detail = None
         self._detail_ring.enable(settings is not None)
         if config and settings and not self._detail:
-            feed = Feed(config.model_copy(update={"source": wanted}), ring=self._detail_ring)
+            # Its packets are kept as they are, and masked when a picture is taken from them.
+            feed = Feed(config.model_copy(update={"source": wanted, "mask": ()}), ring=self._detail_ring)
             self._detail, feed.reader.decodes = (settings, feed), False
             feed.start(self.part)
 
@@ -65,10 +67,13 @@ class MediaOutput(Output):
         device, before = self._device, self._recordings
         saving = {name for name, config in device.config.cameras.items() if config.save.anything}
         has_files = saving or (device.config.state_dir / MEDIA_FOLDER).is_dir()
+        if has_files:
+            series = follow_series(device.log.recall(SERIES_NOTE), device.config.cameras)
+            device.log.remember(SERIES_NOTE, series)
         if has_files and not self._writer and device.log.is_usable:
             from edged.outputs.media.writer import MediaWriter
 
-            self._writer = MediaWriter(device.config.state_dir, self._limits, device.problems)
+            self._writer = MediaWriter(device.config.state_dir, self._limits, device.problems, self._may_save)
         self._recordings = {
             name: before.get(name) or _Recording(camera, self._writer)
             for name, camera in device.cameras.items()
@@ -106,6 +111,9 @@ class MediaOutput(Output):
             recording.follow(None)  # A camera has few sessions to give, so the `detail` streams hang up too.
         if self._writer:
             self._writer.close(min(FINISH_S, deadline - time.monotonic()))
+
+    def _may_save(self, path: str) -> bool:
+        return self._device.still_to_mask(path) == ()
 
     def _limits(self) -> Limits:
         log = self._device.log

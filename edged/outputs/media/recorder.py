@@ -14,6 +14,7 @@ from edged.core.report import Report
 from edged.outputs.media.jobs import BEFORE_S, Clip, Crop, Still
 from edged.outputs.media.writer import MediaWriter
 from edged.pipeline.classify.kinds import BETTER_VIEW, view_quality
+from edged.pipeline.privacy import series_tag
 from edged.sources.ring import KEEP_S, PacketRing
 
 JOIN_S = 20.0  # Who comes this soon after a clip began, while its visitor is still there, shares that clip.
@@ -37,12 +38,19 @@ class Recorder:
         self._visits: dict[int | None, _Visit] = {}
         self._clip: Clip | None = None
         self._unsure_at: dict[str, float] = {}
+        self._tag = ""
         self._zero = 0.0  # When the stream's position 0 would have arrived.
 
     def mark(self, report: Report, config: CameraConfig) -> Report:
         """Saves what this frame calls for, and gives the report with the files named in its events."""
         frame = report.frame
         self._zero = frame.arrived - frame.position_s
+        if self._tag != (tag := series_tag(config)):  # No file may go on under another mask.
+            self._tag, self._clip = tag, None
+            for each in self._visits.values():
+                if each.still:
+                    each.still.ended = True
+                each.name, each.still = self._name(frame.time), None
         self._save_if_unsure(report, config)
         for found in report.prediction.detections if config.save.pictures else ():
             if not (visit := self._visits.get(found.track)):
@@ -68,7 +76,7 @@ class Recorder:
         # `appeared` is dated to the first sighting, and the picture is of this later frame.
         found = next((each for each in report.prediction.detections if each.track == event.track), None)
         box, quality = (found.box, view_quality(found)) if found else (event.box or WHOLE, 0.0)
-        name = f"{self._camera}/{_stamp(event.time, '/')}"
+        name = self._name(event.time)
         still = self._new_still(name, report.frame, box, quality, config)
         visit = _Visit(name, still, self._join_clip(f"{name}.mp4", event, report.frame, config))
         if event.type == "changed":
@@ -76,6 +84,9 @@ class Recorder:
         else:
             self._visits[event.track] = visit
         return _naming(event, visit)
+
+    def _name(self, seconds: float) -> str:
+        return f"{self._camera}/{_stamp(seconds, '/')}-{self._tag}"
 
     def _end(self, event: Event) -> Event:
         if not (visit := self._visits.pop(event.track, None)):
@@ -98,7 +109,7 @@ class Recorder:
         if clip and goes_on and began - clip.began < JOIN_S:
             clip.visitors += 1
             return clip
-        has_detail = config.detail and self._detail.newest > began
+        has_detail = config.detail and not config.mask and self._detail.newest > began
         clip = Clip(path, self._detail if has_detail else self._ring, began)
         self._clip = clip if self._writer.start(clip) else None
         return self._clip
@@ -117,9 +128,8 @@ class Recorder:
         self._unsure_at = {key: at for key, at in self._unsure_at.items() if now - at < UNSURE_INTERVAL_S}
         if folder not in self._unsure_at:
             self._unsure_at[folder] = now
-            self._writer.start(
-                Crop(f"{folder}/{_stamp(report.frame.time, '_')}.jpg", report.frame, report.regions[0])
-            )
+            path = f"{folder}/{_stamp(report.frame.time, '_')}-{self._tag}.jpg"
+            self._writer.start(Crop(path, report.frame, report.regions[0]))
 
 
 def _naming(event: Event, visit: _Visit) -> Event:

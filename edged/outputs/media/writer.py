@@ -35,7 +35,15 @@ log = logging.getLogger(__name__)
 class MediaWriter:
     """Advances each job twice a second, and prunes in between. Thread-safe, and only `close` waits."""
 
-    def __init__(self, state_dir: Path, limits: Callable[[], Limits], problems: Problems) -> None:
+    def __init__(
+        self,
+        state_dir: Path,
+        limits: Callable[[], Limits],
+        problems: Problems,
+        may_save: Callable[[str], bool],
+    ) -> None:
+        """A job is given up as soon as `may_save` refuses its path."""
+        self._may_save = may_save
         self._folder, self._limits, self._problems = MediaFolder(state_dir), limits, problems
         self._jobs: list[Job] = []
         self._disk_is_full = False
@@ -91,7 +99,7 @@ class MediaWriter:
     def _advance(self, job: Job, now: float) -> None:
         self._folder.writing.add(file := self._folder.path / job.path)
         try:
-            if not job.advance(file, now):
+            if self._may_save(job.path) and not job.advance(file, now):
                 return
         except (OSError, av.FFmpegError) as error:
             self._fail(f"cannot save in {self._folder.path}: {error.strerror}; check the disk and the stream")

@@ -1,6 +1,8 @@
 """Publishes all of the daemon's topics, and passes on the commands and requests that it receives."""
 
+import math
 import threading
+import time
 from dataclasses import replace
 
 from edged.config.schema import Config
@@ -34,6 +36,7 @@ _CONNECTION_KEYS = (
     "qos",
 )
 _PACKET_OVERHEAD_BYTES = 300  # With the longest topic.
+_SUBSCRIBING_S = 2.0  # Home Assistant may first have to read the discovery payload.
 
 
 def needs_new_connection(old: Config, new: Config) -> bool:
@@ -48,6 +51,7 @@ class Publisher:
 
     def __init__(self, device: Device, cursor: Cursor, commands: CommandReader) -> None:
         self.config = config = device.config
+        self.snapshots_due_at = math.inf  # When a Home Assistant that has restarted needs them again.
         self._device, self._commands = device, commands
         self._topics = Topics(config.mqtt.prefix, config.device)
         self._lock = threading.RLock()  # Keeps a newer state from being overtaken by an older one.
@@ -72,6 +76,8 @@ class Publisher:
         with self._lock:
             self.config, self._published = self._device.config, {}
             self.network.subscriptions = self._subscriptions()
+            self._send_queue.drop_pictures()  # They may show what a new mask hides.
+            self._clear_old_snapshots()
             self._seen = {name: self._device.log.tally(name).labels_seen for name in self.config.cameras}
             for camera in self._device.cameras.values():
                 self.camera(camera)  # The broker may still hold an `online` from before a crash.
@@ -126,13 +132,7 @@ class Publisher:
 
     def snapshot(self, camera: str, jpeg: bytes, event_id: str | None) -> None:
         """Publishes a snapshot, in place of any that still waits."""
-        with self._lock:
-            if (config := self.config.cameras.get(camera)) and not config.private:
-                topic = self._topics.camera(camera, "snapshot")
-                if config.snapshots:
-                    self._send_queue.retain(Message(topic, jpeg, retain=True, event_id=event_id), again=True)
-                else:  # Asked for by a command. With snapshots off, no picture stays on the broker.
-                    self._send_queue.reply_picture(Message(topic, jpeg))
+        self._send_queue.snapshot(Message(self._topics.camera(camera, "snapshot"), jpeg, event_id=event_id))
 
     def health(self, health: Json) -> None:
         """Publishes `health`. Where nothing is retained, the statuses and states are repeated with it."""
@@ -162,6 +162,13 @@ class Publisher:
     def _retain(self, topic: str, payload: bytes) -> None:
         self._send_queue.retain(Message(topic, payload, qos=1, retain=True))
 
+    def _clear_old_snapshots(self) -> None:
+        """Earlier releases retained them. A camera that is known to have none is spared the empty message."""
+        for name, config in self.config.cameras.items():
+            is_known = config.snapshots and self._announcer.knows(self._topics.camera(name, "status"))
+            if not (is_known or name in self._seen):
+                self._announcer.clear(self._topics.camera(name, "snapshot"))
+
     def _announce(self) -> None:
         mqtt, described, in_use = self.config.mqtt, {}, []
         if mqtt.home_assistant:
@@ -173,8 +180,7 @@ class Publisher:
             topic = discovery_topic(mqtt.home_assistant.prefix, self._topics)
             described[topic] = discovery(self._topics, cameras, self._seen, mqtt.commands)
         for name, config in self.config.cameras.items():
-            optional = {"snapshot": config.snapshots, "view": config.check_view}
-            leaves = ["status", "state", "coverage", *(leaf for leaf, is_used in optional.items() if is_used)]
+            leaves = ["status", "state", "coverage", *(["view"] if config.check_view else [])]
             in_use += [self._topics.camera(name, leaf) for leaf in leaves]
         self._announcer.update(in_use, described)
 
@@ -191,4 +197,8 @@ class Publisher:
         elif mqtt.predict and message.topic.startswith(self._topics.predict):
             self._predict.read(message)
         elif mqtt.home_assistant and message.payload == b"online":
+            self._announcer.repeat()
+            self.snapshots_due_at = time.monotonic() + _SUBSCRIBING_S
+        elif message.retain and message.payload and message.topic.endswith("/snapshot"):
+            self._announcer.clear(message.topic)
             self._announcer.repeat()

@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.abc import AbstractStreamWriter
 
 from edged.events.queries import MEDIA_FOLDER
+from edged.imaging.mask import masked_jpeg
 from edged.outputs.output import Device
 from edged.outputs.web import connections
 from edged.outputs.web.answers import JPEG, Refusal
@@ -21,7 +22,7 @@ class MediaRoutes:
     """Serves the JPEG and MP4 files below media/ in the state folder, and nothing else."""
 
     def __init__(self, device: Device) -> None:
-        self._device = device
+        self._device, self._masking = device, asyncio.Lock()
 
     def routes(self) -> list[web.RouteDef]:
         """Returns the routes to add to the app."""
@@ -30,14 +31,15 @@ class MediaRoutes:
     async def _file(self, request: web.Request) -> web.StreamResponse:
         folder = self._device.config.state_dir / MEDIA_FOLDER
         file = await asyncio.to_thread(_find, folder, request.match_info["path"])
-        private = [folder / name for name, camera in self._device.config.cameras.items() if camera.private]
-        if file and any(file.is_relative_to(each.resolve()) for each in private):
-            raise Refusal(403, "this camera is private, so its earlier pictures and clips are not served")
         if file is None:
             raise Refusal(404, "there is no such picture or clip; old ones go as the history's limits say")
-        return _File(
-            file, headers={"Content-Type": _TYPES[file.suffix], "Cache-Control": "private, no-cache"}
-        )
+        if (mask := self._device.still_to_mask(str(file.relative_to(folder.resolve())))) is None:
+            raise Refusal(403, "this is not served: its camera is private or unknown, or has a newer mask")
+        headers = {"Content-Type": _TYPES[file.suffix], "Cache-Control": "private, no-cache"}
+        if not mask:
+            return _File(file, headers=headers)
+        async with self._masking:  # A whole picture is large, and the History asks for many.
+            return web.Response(body=await asyncio.to_thread(masked_jpeg, file, mask), headers=headers)
 
 
 class _File(web.FileResponse):

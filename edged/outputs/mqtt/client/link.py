@@ -156,6 +156,11 @@ class Link:
             self._subscribing[self._client.subscribe(new, 0 if options else 1, options)[1]] = new
         self._subscribed = filters
 
+    def fetch_retained(self, topic_filter: str) -> None:
+        """Has the broker send what it retains there, if it allows that, and nothing later."""
+        self._client.subscribe(topic_filter)
+        self._client.unsubscribe(topic_filter)
+
     def wait(self, timeout_s: float, wake: int | None) -> None:
         """Reads and writes once the socket or `wake` is ready. Raises BrokerError when the link is lost."""
         self._check_open()

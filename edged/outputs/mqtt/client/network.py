@@ -60,6 +60,7 @@ class Network:
         self._delivered: dict[str, int] = {}
         self._link: Link | None = None
         self._failure: str | None = None
+        self._has_searched = False
         self._retry = Backoff(FIRST_RETRY_S, MAX_RETRY_S)
         self._quick_hang_ups = 0
         self._closing = threading.Event()
@@ -157,6 +158,9 @@ class Network:
         delivery = Delivery(self._cursor, self._topics, link, self._delivered)
         log.info("mqtt: connected to %s as %s", failures.address(self._config), self._client_id)
         try:
+            if link.features.retain and not self._has_searched:  # Once, since a broker may hang up on it.
+                self._has_searched = True
+                link.fetch_retained(self._topics.camera("+", "snapshot"))
             while not (self._closing.is_set() and (self.idle or self._closing_for(FLUSH_S))):
                 self._exchange(link, delivery)
                 if time.monotonic() - began > STEADY_S:

@@ -14,6 +14,7 @@ from functools import partial
 
 from edged.outputs.mqtt.client.link import Link
 from edged.outputs.mqtt.client.refusals import Outcome
+from edged.outputs.mqtt.client.unconfirmed import Done
 from edged.outputs.mqtt.topics import Message
 
 MAX_QUEUED = 1000  # Of results, of pictures, and of replies.
@@ -68,10 +69,6 @@ class _Retained:
     def is_status(self) -> bool:
         return self.message.topic.endswith("/status")
 
-    @property
-    def is_picture(self) -> bool:
-        return self.message.topic.endswith("/snapshot") and bool(self.message.payload)
-
     def is_worth_retrying(self) -> bool:
         self.refused_since = self.refused_since or time.monotonic()
         return bool(self.message.payload) or time.monotonic() - self.refused_since < CLEAR_FOR_S
@@ -90,14 +87,15 @@ class SendQueue:
         self._unsent: dict[str, float] = {}  # Retained topics in order, with when each goes ahead of events.
         self._outcomes: deque[tuple[_Retained, Outcome]] = deque()
         self._live, self._pictures = _Queue(MAX_LIVE_BYTES), _Queue(MAX_LIVE_BYTES)
-        self._replies, self._requested_pictures = _Queue(MAX_REPLY_BYTES), _Queue(MAX_REPLY_BYTES)
+        self._replies = _Queue(MAX_REPLY_BYTES)
+        self._snapshots: dict[str, Message] = {}  # By topic.
 
     @property
     def empty(self) -> bool:
         """Whether nothing waits."""
-        queues = (self._live, self._pictures, self._replies, self._requested_pictures)
+        queues = (self._live, self._pictures, self._replies)
         with self._lock:
-            return not (self._unsent or self._outcomes or any(queue.entries for queue in queues))
+            return not (self._unsent or self._outcomes or self._snapshots or any(q.entries for q in queues))
 
     @property
     def losses(self) -> int:
@@ -144,14 +142,24 @@ class SendQueue:
 
     def reply(self, message: Message) -> None:
         """Queues an answer, which also waits for a new connection."""
-        self._put_reply(self._replies, message)
+        with self._lock:
+            self._replies.put(message, REPLIES_FOR_S)
+            self._wake()
 
-    def reply_picture(self, message: Message) -> None:
-        """Queues a picture that was asked for. It waits like a reply, and yields like a picture."""
-        self._put_reply(self._requested_pictures, message)
+    def snapshot(self, message: Message) -> None:
+        """Queues a snapshot in place of any on its topic. It also waits for a new connection."""
+        with self._lock:
+            self._snapshots[message.topic] = message
+            self._wake()
+
+    def drop_pictures(self) -> None:
+        """Drops the snapshots and the results' pictures that wait."""
+        with self._lock:
+            self._snapshots.clear()
+            self._pictures.clear()
 
     def connected(self, last: str) -> None:
-        """Makes everything retained due at once, with the topic `last` after all but the pictures."""
+        """Makes everything retained due at once, with the topic `last` at the end."""
         with self._lock:
             self._unsent = dict.fromkeys(sorted(self._retained, key=lambda topic: topic == last), 0.0)
             self.takes_live, self._first_connection = True, False
@@ -187,7 +195,7 @@ class SendQueue:
             self._live.send(
                 lambda message: not (link.is_busy if events_wait else link.is_full) and link.send(message)
             )
-            if self._requested_pictures.entries or self._unsent or self._pictures.entries:
+            if self._snapshots or self._pictures.entries:
                 self._send_pictures(link, events_wait)
 
     def wake(self) -> None:
@@ -212,33 +220,24 @@ class SendQueue:
                 queue.put(message, LIVE_FOR_S + FIRST_CONNECTION_S * self._first_connection)
                 self._wake()
 
-    def _put_reply(self, queue: _Queue, message: Message) -> None:
-        with self._lock:
-            queue.put(message, REPLIES_FOR_S)
-            self._wake()
-
     def _mark_unsent(self, topic: str) -> None:
         yields_s = 0.0 if self._retained[topic].is_status else YIELD_TO_EVENTS_S
         self._unsent.setdefault(topic, time.monotonic() + yields_s)
 
     def _retained_by_urgency(self) -> tuple[list[str], list[str]]:
-        """The unsent topics, pictures apart: up to the last that is due, and the rest."""
-        now = time.monotonic()
-        topics = [topic for topic in self._unsent if not self._retained[topic].is_picture]
+        """The unsent topics: up to the last that is due, and the rest."""
+        now, topics = time.monotonic(), list(self._unsent)
         urgent = max((n for n, topic in enumerate(topics, 1) if self._unsent[topic] <= now), default=0)
         return topics[:urgent], topics[urgent:]
 
     def _send_pictures(self, link: Link, events_wait: bool) -> None:
-        def has_room() -> bool:
-            return not (events_wait or link.is_busy or self._replies.entries or self._live.entries)
+        def take(message: Message, done: Done | None = None) -> bool:
+            must_yield = events_wait or link.is_busy or self._replies.entries or self._live.entries
+            return not must_yield and link.send(message, done)
 
-        def take(message: Message) -> bool:
-            return has_room() and link.send(message)
-
-        self._requested_pictures.send(take)
-        for topic in list(self._unsent):
-            if self._retained[topic].is_picture and has_room():
-                self._send_retained(link, topic)
+        for snapshot in list(self._snapshots.values()):
+            if take(snapshot, lambda _: None):  # With `done`, the link asks for a receipt, which measures it.
+                del self._snapshots[snapshot.topic]
         self._pictures.send(take)
 
     def _send_retained(self, link: Link, topic: str) -> bool:

@@ -42,6 +42,15 @@ class Announcer:
             if self._topics:  # Before the first update, everything would look unused.
                 self._publish(self._noted(), again=True)
 
+    def clear(self, topic: str) -> None:
+        """Has the next `update` or `repeat` clear a retained topic that it knows nothing of."""
+        with self._lock:
+            self._log.remember(self._note, self._noted() | {topic: {}})
+
+    def knows(self, topic: str) -> bool:
+        """Whether it remembers having published this topic."""
+        return topic in self._noted()
+
     def _inherit(self, host: str) -> None:
         """Takes over what was announced under the last name, so that it is cleared.
 
