@@ -74,6 +74,9 @@ def number_option(name: str, default: float, least: float, most: float, text: st
 threshold_option = number_option(
     "--threshold", DEFAULT_THRESHOLD, 0, 1, "The least score of a detection or pose."
 )
+missing_is_empty_option = click.option(
+    "--missing-is-empty", is_flag=True, help="A picture without a label file shows no objects."
+)
 batch_option = click.option(
     "--batch",
     type=click.IntRange(1, MAX_BATCH),

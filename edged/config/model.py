@@ -23,7 +23,7 @@ from edged.core.errors import suggestion
 
 DECODERS = (
     "auto",
-    *("ssd", "yolo", "yolox", "swift_yolo", "rtdetr", "mediapipe", "blazeface", "fomo"),
+    *("ssd", "yolo", "yolox", "swift_yolo", "rtdetr", "mediapipe", "blazeface", "fomo", "centres"),
     *("yolo_pose", "yolo_segment", "yolo_obb", "classify", "segment", "pose", "image", "raw"),
 )
 

@@ -9,6 +9,7 @@ from edged.core.model import ModelInfo
 from edged.core.picture_input import PictureInput, Scaling
 from edged.core.prediction import Task
 from edged.decoders.blazeface import BlazeFace
+from edged.decoders.centres import Centres
 from edged.decoders.classify import Classifier
 from edged.decoders.custom import Custom
 from edged.decoders.decoder import Decoder, Evidence, ShapeMismatch
@@ -43,7 +44,7 @@ _USUAL = "usual for this decoder"
 _FAMILIES: dict[str, Callable[[Evidence], Decoder]] = {
     family.name: family
     for family in (
-        *(Ssd, MediaPipe, BlazeFace, Pose, RtDetr),
+        *(Centres, Ssd, MediaPipe, BlazeFace, Pose, RtDetr),
         *(YoloSegment, YoloPose, YoloObb, Yolox, SwiftYolo, Yolo),
         *(Classifier, Fomo, Segmentation, Image),
     )

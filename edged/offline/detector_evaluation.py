@@ -1,6 +1,5 @@
 """Runs a detector on a YOLO-format data set, and scores it."""
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,8 +11,7 @@ from edged.offline.average_precision import AveragePrecision, ScoredBox, TrueBox
 from edged.offline.class_names import labels_by_name
 from edged.offline.inputs import OnError, read_inputs
 from edged.offline.readers.arrays import Sample
-from edged.offline.readers.yolo_dataset import YoloDataset, label_file
-from edged.offline.readers.yolo_labels import read_labels
+from edged.offline.readers.yolo_dataset import YoloDataset
 
 
 class DetectorScore:
@@ -53,23 +51,12 @@ def labelled_pictures(
     """Each picture with its true boxes. One whose label file cannot be read is reported and left out."""
     for picture in dataset.pictures(on_error):
         try:
-            truths = _true_boxes(picture, dataset, missing_is_empty)
+            truths = dataset.true_boxes(picture, missing_is_empty)
         except InputError as error:
             on_error(error)
             continue
         for _, sample in read_inputs([picture], model, on_error):
             yield truths, sample
-
-
-def _true_boxes(picture: Path, dataset: YoloDataset, missing_is_empty: bool) -> list[TrueBox]:
-    labels = label_file(picture)
-    if os.path.lexists(labels):
-        return read_labels(labels, len(dataset.names), dataset.keypoint_values)
-    if missing_is_empty or not os.path.lexists(picture):  # Reading the picture will report the second.
-        return []
-    raise InputError(
-        f"{picture} has no label file {labels}; if such pictures show no objects, add --missing-is-empty"
-    )
 
 
 def _match_classes(model: Model, names: Sequence[str], origin: Path) -> dict[int, int]:

@@ -186,7 +186,8 @@ class Camera:
                 self._skip(frame)
                 return None
             self._classifiers.watch_zones(frame)
-            plan = self._gate.consider(frame, self._scene, model.input_size)
+            crop_size = None if model.recipe.reader.one_scale else model.input_size
+            plan = self._gate.consider(frame, self._scene, crop_size)
             self._choose_decode_mode()
             if plan and not plan.regions:
                 self._skip(frame)

@@ -156,6 +156,59 @@ def test_classes_that_cannot_be_matched_are_refused(pets, names, message):
     assert message in run(*pets).stderr
 
 
+NAMES = "dog\r\ncat\r\n"
+# The picture, its label file, and the other files.
+EXPORTS = {
+    "CVAT, Ultralytics YOLO": (
+        "images/train/a.jpg",
+        "labels/train/a.txt",
+        {
+            "data.yaml": "names:\n  0: dog\n  1: cat\npath: .\ntrain: train.txt",
+            "train.txt": "data/images/train/a.jpg",
+        },
+    ),
+    "CVAT, with its subset Validation": (
+        "images/Validation/a.jpg",
+        "labels/Validation/a.txt",
+        {"data.yaml": "Validation: v.txt\nnames: [dog, cat]", "v.txt": "data/images/Validation/a.jpg"},
+    ),
+    "CVAT, YOLO 1.1, as darknet": (
+        "obj_train_data/a.jpg",
+        "obj_train_data/a.txt",
+        {
+            "obj.data": "classes = 2\r\ntrain = data/train.txt\r\nnames = data/obj.names # two\n",
+            "obj.names": NAMES,
+            "train.txt": "data/obj_train_data/a.jpg\n",
+        },
+    ),
+    "Label Studio": ("images/1f-a.jpg", "labels/1f-a.txt", {"classes.txt": NAMES, "notes.json": "{}"}),
+    "labelImg": ("a.jpg", "a.txt", {"classes.txt": NAMES}),
+    "Roboflow, darknet": ("valid/a.jpg", "valid/a.txt", {"train/_darknet.labels": NAMES}),
+}
+
+
+@pytest.mark.parametrize("tool", EXPORTS)
+def test_the_exports_of_labelling_tools_are_scored_as_they_are(tool, found_by_ssd):
+    picture, labels, others = EXPORTS[tool]
+    for name, text in (others | {picture: "", labels: found_by_ssd}).items():
+        Path("set", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("set", name).write_text(text)
+    shutil.copyfile(needs.shared("data/images/cats_and_dogs.jpg"), Path("set", picture))
+    (summary,) = run_json("eval", needs.shared(needs.SSD), "set")
+    assert (summary["samples"], summary["map50"], list(summary["per_class"])) == (1, 1, ["cat"])
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.sampled_from([*"=#. \n\0/~", "names", "train", "valid", "obj.data", "x" * 300])).map("".join)
+)
+def test_any_darknet_file_is_read_or_refused(text):
+    for name in ("obj.names", "obj.data"):
+        Path(name).write_text(text)
+        with suppress(InputError):
+            read_yolo_dataset(Path(name), None)
+
+
 def dataset(text, split="val"):
     Path("set/images/val").mkdir(parents=True, exist_ok=True)
     Path("set/images/val/a.jpg").touch()

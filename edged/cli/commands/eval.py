@@ -7,6 +7,7 @@ import click
 from edged.cli.model_options import (
     ANY_PATH,
     batch_option,
+    missing_is_empty_option,
     model_config,
     model_options,
     number_option,
@@ -20,7 +21,7 @@ from edged.model.model import Model
 from edged.offline.datasets import read_dataset
 from edged.offline.detector_evaluation import DetectorScore, labelled_pictures
 from edged.offline.evaluation import Confusion
-from edged.offline.readers.yolo_dataset import find_data_yaml, read_yolo_dataset
+from edged.offline.readers.yolo_dataset import find_dataset, read_yolo_dataset
 from edged.offline.samples import predict_all
 
 MAX_MISTAKES_SHOWN = 3
@@ -34,9 +35,9 @@ MAX_UNSCORED_SHOWN = 10
 @batch_option
 @number_option("--threshold", 0.001, 0, 1, "For a detector: the least score of a box that is counted.")
 @click.option(
-    "--split", default="val", show_default=True, metavar="KEY", help="Of data.yaml: val, test or train."
+    "--split", metavar="KEY", help="val, test or train. By default, the first of them that there is."
 )
-@click.option("--missing-is-empty", is_flag=True, help="A picture without a label file shows no objects.")
+@missing_is_empty_option
 @model_options
 def command(
     model_path: Path,
@@ -44,22 +45,22 @@ def command(
     as_json: bool,
     batch: int,
     threshold: float = 0.001,
-    split: str = "val",
+    split: str | None = None,
     missing_is_empty: bool = False,
     **flags: str | None,
 ) -> None:
     """Measure a classifier's accuracy or a detector's mAP.
 
     For a classifier, DATASET is a folder that holds a folder for each class, or an .npz of x and y.
-    For a detector, it is the data.yaml of a data set in YOLO format.
+    For a detector, it is a data set in YOLO format: its folder, or its data.yaml.
     """
     config, failures = model_config(model_path, flags), Failures()
     with opened(config) as (model,):
         if model.task == "classify":
-            figures = _score_classifier(model, dataset_path, batch, failures)
+            figures = score_classifier(model, dataset_path, batch, failures)
         elif model.task in ("detect", "pose"):
             figures = _score_detector(
-                model, dataset_path, batch, failures, threshold, split.lower(), missing_is_empty
+                model, dataset_path, batch, failures, threshold, (split or "").lower(), missing_is_empty
             )
         else:
             raise ModelError(
@@ -74,7 +75,8 @@ def command(
     failures.exit_if_any()
 
 
-def _score_classifier(model: Model, path: Path, batch: int, failures: Failures) -> Json:
+def score_classifier(model: Model, path: Path, batch: int, failures: Failures) -> Json:
+    """Runs a classifier on a data set, and gives its accuracy and its confusions."""
     if path.suffix.lower() in (".yaml", ".yml"):
         raise InputError(f"{model.name} is a classifier, and {path} is for a detector; give class folders")
     dataset, confusion = read_dataset(path, model, failures.report), Confusion()
@@ -95,17 +97,18 @@ def _score_detector(
     split: str,
     missing_is_empty: bool,
 ) -> Json:
-    path = find_data_yaml(path)
-    dataset = read_yolo_dataset(path, split)
-    score = DetectorScore(model, dataset.names, path)
+    if not (file := find_dataset(path)):
+        raise InputError(f"{path}: a detector is scored on a data set in YOLO format; name its data.yaml")
+    dataset = read_yolo_dataset(file, split)
+    score, split = DetectorScore(model, dataset.names, file), dataset.split
     if not (total := sum(1 for _ in dataset.pictures(lambda _: None))):
-        raise InputError(f"{path}: `{split}` has no pictures; name their folder there, as in images/{split}")
+        raise InputError(f"{file}: `{split}` has no pictures; name their folder there, as in images/{split}")
     samples = labelled_pictures(dataset, model, failures.report, missing_is_empty)
     with progress("pictures") as show:
         for done, (truths, prediction) in enumerate(predict_all(model, samples, batch, threshold), 1):
             score.add(truths, prediction)
             show(done + failures.count, total)
-    return score.summary()
+    return score.summary() | {"split": split}
 
 
 def _print_accuracy(summary: Json) -> None:
@@ -137,6 +140,8 @@ def _print_map(summary: Json) -> None:
     if unscored := summary["unscored"]:
         shown = ", ".join(unscored[:MAX_UNSCORED_SHOWN]) + ", …" * (len(unscored) > MAX_UNSCORED_SHOWN)
         print_line(f"not scored, since the model has no such label: {shown}")
+    if summary["split"] == "train":
+        print_line("these are the pictures of `train`, which flatter a model that was trained on them")
     print_line(f"{means}: {summary['samples']} pictures{_left_out(summary)}")
 
 

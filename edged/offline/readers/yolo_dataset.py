@@ -1,8 +1,10 @@
-"""A YOLO-format data set: its data.yaml, its pictures, and where their label files are."""
+"""A YOLO-format data set: the file that describes it, its pictures, and where their label files are."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -13,12 +15,16 @@ from edged.core.errors import InputError, TooLarge
 from edged.core.text import read_text
 from edged.decoders.labels.files import MAX_STRUCTURED_CHARACTERS, labels_from
 from edged.imaging import pictures
+from edged.offline.average_precision import TrueBox
 from edged.offline.readers.folders import is_folder, walk
+from edged.offline.readers.yolo_labels import read_labels
 
 MAX_CLASSES = 2000
 MAX_LIST_BYTES = 32 * 1024 * 1024
-FILE_NAMES = ("data.yaml", "data.yml", "dataset.yaml")
+FILE_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "obj.data", "train/_darknet.labels")
+SPLITS = {"val": "val", "valid": "val", "validation": "val", "test": "test", "train": "train"}  # By spelling.
 
+_YAML = (".yaml", ".yml")
 _EXAMPLE = "a YOLO data set has lines such as `val: images/val` and `names: [cat, dog]`"
 
 
@@ -26,6 +32,7 @@ _EXAMPLE = "a YOLO data set has lines such as `val: images/val` and `names: [cat
 class YoloDataset:
     """One split of a data set."""
 
+    split: str
     names: tuple[str, ...]  # By class number.
     root: Path
     sources: tuple[Path, ...]  # Folders of pictures, and text files that list pictures.
@@ -41,6 +48,17 @@ class YoloDataset:
                 if name := line.strip():
                     yield _find(name, source.parent, self.root) or source.parent / name
 
+    def true_boxes(self, picture: Path, missing_is_empty: bool) -> list[TrueBox]:
+        """The objects in one of its pictures."""
+        labels = label_file(picture)
+        if os.path.lexists(labels):
+            return read_labels(labels, len(self.names), self.keypoint_values)
+        if missing_is_empty or not os.path.lexists(picture):  # Reading the picture will report the second.
+            return []
+        raise InputError(
+            f"{picture} has no label file {labels}; if such pictures show no objects, add --missing-is-empty"
+        )
+
 
 def label_file(picture: Path) -> Path:
     """The .txt under `labels` in place of the last `images` in the path, or else beside the picture."""
@@ -53,21 +71,27 @@ def label_file(picture: Path) -> Path:
     return next(filter(os.path.exists, paths), paths[0])
 
 
-def read_yolo_dataset(path: Path, split: str) -> YoloDataset:
-    """Reads one split of a data.yaml."""
-    try:
-        document = parse(read_text(path, MAX_STRUCTURED_CHARACTERS), fill_variables=False)
-    except Mistake as mistake:
-        raise InputError(f"{path}, line {mistake.line}: {mistake.message}") from None
-    data = document.data if isinstance(document.data, dict) else {}
-    keys = {key.lower(): value for key, value in data.items() if value}
+def read_yolo_dataset(path: Path, split: str | None) -> YoloDataset:
+    """Reads one split: by default the first that there is of val, test and train."""
+    document = None
+    if path.suffix.lower() not in _YAML:
+        data = _without_yaml(path)
+    else:
+        try:
+            document = parse(read_text(path, MAX_STRUCTURED_CHARACTERS), fill_variables=False)
+        except Mistake as mistake:
+            raise InputError(f"{path}, line {mistake.line}: {mistake.message}") from None
+        data = document.data if isinstance(document.data, dict) else {}
+    keys = {SPLITS.get(key.lower(), key.lower()): value for key, value in data.items() if value}
 
     def where(key: str) -> str:
-        return f"{path}, line {document.line_of((key,))}"
+        return f"{path}, line {document.line_of((key,))}" if document else str(path)
 
+    present = [each for each in ("val", "test", "train") if each in keys]
+    split = SPLITS.get(split, split) if split else next(iter(present), "val")
     if split not in keys:
-        others = [f"--split {other}" for other in ("val", "test", "train") if other in keys]
-        raise InputError(f"{path} has no `{split}`; {'give ' + ' or '.join(others) if others else _EXAMPLE}")
+        others = " or ".join(f"--split {other}" for other in present if split != "train")
+        raise InputError(f"{path} has no `{split}`; {f'give {others}' if others else _EXAMPLE}")
     if "names" not in keys:
         raise InputError(f"{path} has no `names`; {_EXAMPLE}")
     names = _class_names(keys["names"], where("names"))
@@ -81,17 +105,32 @@ def read_yolo_dataset(path: Path, split: str) -> YoloDataset:
         if not (source := _find(name, root, path.parent) or _find(name.removeprefix("../"), root)):
             raise InputError(f"{where(split)}: there is no {root / name}; mend `{split}` or `path`")
         sources.append(source)
-    return YoloDataset(names, root, tuple(sources), _keypoint_values(keys, where("kpt_shape")))
+    return YoloDataset(split, names, root, tuple(sources), _keypoint_values(keys, where("kpt_shape")))
 
 
-def find_data_yaml(path: Path) -> Path:
-    """The YAML file that was named, or the one in the folder that was named."""
-    if is_folder(path):
-        if found := next(filter(None, (_find(name, path) for name in FILE_NAMES)), None):
-            return found
-    elif path.suffix.lower() in (".yaml", ".yml"):
-        return path
-    raise InputError(f"{path}: a detector is scored on a data set in YOLO format; name its data.yaml")
+def find_dataset(path: Path) -> Path | None:
+    """The file that describes a data set: the one that was named, or the one in the folder that was named."""
+    if not is_folder(path):
+        return path if path.suffix.lower() in (*_YAML, ".data", ".names", ".labels", ".txt") else None
+    has_labels = any(
+        each.name != "classes.txt" for each in chain(path.glob("*.txt"), path.glob("labels/*.txt"))
+    )
+    names = (*FILE_NAMES, "classes.txt") if has_labels else FILE_NAMES
+    return next(filter(None, (_find(name, path) for name in names)), None)
+
+
+def _without_yaml(path: Path) -> dict[str, Any]:
+    """What a data.yaml would say, from darknet's obj.data or from a bare list of the classes."""
+    data: dict[str, Any] = {"train": "."}
+    if path.suffix.lower() == ".data":
+        text = read_text(path, MAX_STRUCTURED_CHARACTERS)
+        data = dict(re.findall(r"(?m)^[ \t]*(\w+)[ \t]*=[ \t]*([^#\n]*[^#\s])", text))
+        name = data.get("names", "obj.names")
+        path = _find(name, path.parent) or path.parent / name
+    elif path.name == "_darknet.labels":  # Roboflow puts one in the folder of each split.
+        data |= {name: f"../{name}" for name in SPLITS if is_folder(path.parent / ".." / name)}
+    names = read_text(path, MAX_STRUCTURED_CHARACTERS).strip().splitlines()
+    return data | {"names": [name.strip() for name in names]}
 
 
 def _class_names(value: Any, where: str) -> tuple[str, ...]:
@@ -112,5 +151,7 @@ def _keypoint_values(keys: dict[str, Any], where: str) -> int:
 
 def _find(name: str, *folders: Path) -> Path | None:
     """Finds a name in the first folder that has it. It may have been written on Windows."""
-    paths = (folder / os.path.expanduser(name.replace("\\", "/")) for folder in folders)  # noqa: PTH111
+    name = os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111
+    # CVAT and darknet write names as seen from a program that has the data set in its folder `data`.
+    paths = (folder / each for each in (name, name.removeprefix("data/")) for folder in folders)
     return next(filter(os.path.exists, paths), None)

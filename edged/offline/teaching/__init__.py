@@ -1,1 +1,1 @@
-"""`edged teach`: a classifier made from an embedding model and a few pictures of each class."""
+"""`edged teach`: a classifier or a detector, made from an embedding model and a few pictures."""

@@ -12,10 +12,9 @@ from ai_edge_litert import schema_py_generated as schema
 from edged.core.model import Tensor
 from edged.core.picture_input import PictureInput
 from edged.offline.teaching.head import Head
-from edged.offline.teaching.metadata import classifier_metadata
+from edged.offline.teaching.metadata import LABELS_FILE, classifier_metadata
 from edged.offline.teaching.novelty import STEEPNESS, Novelty
 
-LABELS_FILE = "labels.txt"
 _METADATA = b"TFLITE_METADATA"
 _OUTPUT = "probability"
 _NEVER = -1000.0  # A logit that cannot win.

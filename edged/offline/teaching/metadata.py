@@ -7,6 +7,8 @@ import numpy as np
 
 from edged.core.picture_input import PictureInput
 
+LABELS_FILE = "labels.txt"
+
 _FEATURES, _IMAGE = 1, 2  # ContentProperties
 _RGB, _GRAYSCALE = 1, 2  # ColorSpaceType
 _NORMALIZATION = 1  # ProcessUnitOptions

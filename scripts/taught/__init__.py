@@ -1,0 +1,1 @@
+"""scripts/doors: what taught detectors count on real clips."""
