@@ -3,6 +3,8 @@
 Usage, in an empty network namespace: ha_core.py FOLDER BROKER_SOCKET
 
 FOLDER has a configuration.yaml that is written as JSON. The broker's Unix socket is the only way out.
+In place of a phone, the picture of each notification is written to FOLDER/notified, and that of each image
+entity to FOLDER/ENTITY.
 """
 
 import asyncio
@@ -13,6 +15,7 @@ from pathlib import Path
 
 from homeassistant import bootstrap, config_entries, core, loader
 from homeassistant.auth import auth_manager_from_config
+from homeassistant.components.image import async_get_image
 from homeassistant.components.network import util
 from homeassistant.setup import async_setup_component
 
@@ -37,6 +40,11 @@ def record(event):
         states.write(json.dumps(line, default=str) + "\n")
 
 
+async def save_image(hass, entity, name):
+    (FOLDER / f"{name}.partial").write_bytes((await async_get_image(hass, entity)).content)
+    (FOLDER / f"{name}.partial").replace(FOLDER / name)
+
+
 async def main():
     await asyncio.start_server(pass_to_broker, "127.0.0.1", 1883)
     util.async_get_source_ip = lambda _target: "127.0.0.1"  # It would probe outside addresses.
@@ -52,12 +60,24 @@ async def main():
     await bootstrap.async_load_base_functionality(hass)
     hass.auth = await auth_manager_from_config(hass, [], [])
     hass.bus.async_listen("state_changed", core.callback(record))
+
+    async def notify(call):
+        await save_image(hass, call.data["data"]["image"].removeprefix("/api/image_proxy/"), "notified")
+
+    async def show(event):
+        new = event.data["new_state"]
+        if new and new.domain == "image" and new.state not in ("unknown", "unavailable"):
+            await save_image(hass, new.entity_id, new.entity_id)
+
+    hass.services.async_register("notify", "mobile_app_phone", notify)
+    hass.bus.async_listen("state_changed", show)
     for domain in ("homeassistant", "http", "mqtt"):
         assert await async_setup_component(hass, domain, config), domain
-    flow = await hass.config_entries.flow.async_init("mqtt", context={"source": "user"})
-    broker = {"broker": "127.0.0.1", "other_settings": {"set_client_cert": False, "set_ca_cert": "off"}}
-    done = await hass.config_entries.flow.async_configure(flow["flow_id"], broker)
-    assert done["type"] == "create_entry", done
+    if not hass.config_entries.async_entries("mqtt"):
+        flow = await hass.config_entries.flow.async_init("mqtt", context={"source": "user"})
+        broker = {"broker": "127.0.0.1", "other_settings": {"set_client_cert": False, "set_ca_cert": "off"}}
+        done = await hass.config_entries.flow.async_configure(flow["flow_id"], broker)
+        assert done["type"] == "create_entry", done
     assert await async_setup_component(hass, "automation", config)
     await hass.async_start()
     await asyncio.Event().wait()

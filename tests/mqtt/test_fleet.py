@@ -1,5 +1,7 @@
 """The Mosquitto files that docs/fleet.md shows, and a long backlog."""
 
+import re
+import subprocess
 from contextlib import closing
 
 import psutil
@@ -12,6 +14,7 @@ from tests.support.broker import Mosquitto
 from tests.support.certificates import Authority
 from tests.support.process import free_port
 from tests.support.waiting import wait_for
+from tests.test_recipes import section
 
 FILES = needs.ROOT / "config/mosquitto"
 
@@ -41,6 +44,33 @@ def test_the_acl_lets_a_device_do_all_its_work_and_speak_for_no_other(tmp_path, 
         assert wait_for(lambda: device.commands)[0].name == "pause"
         assert device.mqtt.problem is None
         assert operator.values("shed/status") == caller.values("event") == []
+
+
+def test_on_the_recipes_broker_a_device_can_neither_command_nor_watch_another(tmp_path, start):
+    script = re.search(r"(?s)```sh\n(.*?)```", section("A broker for several machines"))[1]
+    script = re.sub(r"(mosquitto_passwd) (.*?) +#.*", r"\1 -b \2 x", script).replace("sudo ", "")
+    script = re.sub(r"(?m)^(chown|systemctl).*| -o mosquitto|listener 1883", "", script)
+    (tmp_path / "conf.d").mkdir()
+    script = f"{script}mosquitto_passwd -b /etc/mosquitto/passwords shed x".replace(
+        "/etc/mosquitto", str(tmp_path)
+    )
+    subprocess.run(["sh", "-ec", script], cwd=needs.ROOT, check=True)
+    settings = (tmp_path / "conf.d/network.conf").read_text() + "max_queued_messages 1000"  # Its default.
+    with Mosquitto(tmp_path / "broker", settings) as broker:
+        operator, shed = (
+            broker.subscribe(prepare=lambda client, user=user: client.username_pw_set(user, "x"))
+            for user in ("operator", "shed")
+        )
+        device = start(broker.port, username="porch", password="x").wait_idle()
+        shed.publish("edged/porch/command", {"command": "pause"})
+        operator.publish("edged/porch/command", {"command": "resume"})
+        assert [command.name for command in wait_for(lambda: device.commands)] == ["resume"]
+        device.publisher.snapshot("door", b"\xff\xd8", None)
+        operator.wait("snapshot")
+        operator.publish("edged/shed/command", "the end")
+        shed.wait("command")
+        assert [message.topic for message in shed.messages] == ["edged/shed/command"]
+        assert device.mqtt.problem is None
 
 
 def test_the_bridge_carries_events_up_and_commands_down_and_keeps_results_local(tmp_path, start):

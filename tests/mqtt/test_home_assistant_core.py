@@ -9,13 +9,16 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.mqtt.peers import retained
 from tests.mqtt.people import EXIT, TABLE, one_visit
 from tests.support import needs
 from tests.support.broker import Mosquitto
 from tests.support.daemon import Daemon
 from tests.support.process import Process
 from tests.support.waiting import wait_for
+from tests.test_recipes import section
 
+PORCH = "A porch alert with a picture"
 LIGHT = {"name": "Porch", "command_topic": "light/set"}
 SWITCH = "switch.porch_door_detection"
 TURN_SWITCH = {
@@ -27,10 +30,10 @@ TURN_SWITCH = {
 
 class HomeAssistant(Process):
     def __init__(self, folder, broker_socket, config):
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         (folder / "configuration.yaml").write_text(json.dumps(config))
         self._states = folder / "states"
-        self._states.touch()
+        self._states.write_text("")
         alone = [needs.program("unshare", "util-linux"), "--net", "--map-root-user"]
         loopback = ["sh", "-c", f'{needs.program("ip", "iproute2")} link set lo up && exec "$@"', "sh"]
         core = [needs.python_with("homeassistant"), Path(__file__).with_name("ha_core.py")]
@@ -94,3 +97,41 @@ def test_entities_follow_a_visit_and_the_documented_automation_turns_the_light(t
             home.wait("switch.shed_door_detection", "off")
             daemon.kill()
             home.wait("switch.shed_door_detection", "unavailable")
+
+
+@pytest.mark.slow
+def test_the_porch_recipe_has_its_picture_also_after_home_assistant_restarts(tmp_path):
+    config, automation = map(yaml.safe_load, re.findall(r"(?s)```yaml\n(.*?)```", section(PORCH))[:2])
+    folder, settings = tmp_path / "home", {"automation": [automation]}
+    notified, image = folder / "notified", folder / "image.porch_door_snapshot"
+    with (
+        tempfile.TemporaryDirectory() as short,
+        Mosquitto(tmp_path / "broker", f"allow_anonymous true\nlistener 0 {short}/mqtt") as broker,
+    ):
+        heard = broker.subscribe()
+        config |= {"mqtt": {"host": "127.0.0.1", "port": broker.port, "home_assistant": True}, "http": False}
+        config["models"] = {"ssd": {"path": str(needs.shared(needs.SSD))}}
+        config["cameras"]["door"] |= {
+            "source": str(one_visit(tmp_path)),
+            "loop": True,
+            "zones": {"step": TABLE},
+        }
+        with Daemon(tmp_path / "device", config) as daemon:
+            with HomeAssistant(folder, f"{short}/mqtt", settings) as home:
+                wait_for(notified.exists, lambda: f"a notification:\n{home.log}", 180)
+                assert notified.read_bytes() in filter(None, heard.values("snapshot"))
+                config["cameras"]["door"]["objects"] = ["zebra"]  # So that no event brings a new picture.
+                daemon.write(config)
+                assert daemon.reload() is None
+                heard.wait("door/state", lambda state: "zebra" in state["objects"])
+            last = heard.values("snapshot")[-1]
+            image.unlink()
+            notified.unlink()
+            with HomeAssistant(folder, f"{short}/mqtt", settings) as home:
+                wait_for(image.exists, lambda: f"the image:\n{home.log}", 180)
+                assert image.read_bytes() == last
+                config["cameras"]["door"]["objects"] = ["person"]
+                daemon.write(config)
+                wait_for(notified.exists, lambda: f"another notification:\n{home.log}", 180)
+                assert notified.read_bytes() in filter(None, heard.values("snapshot"))
+        assert "edged/porch/camera/door/snapshot" not in retained(broker)

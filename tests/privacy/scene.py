@@ -1,0 +1,58 @@
+"""A conveyor with two patches of colour, by which any picture tells what it shows of the camera's view."""
+
+import base64
+import io
+import re
+
+import av
+import numpy as np
+from PIL import Image
+
+from scripts.conveyor.scene import Conveyor
+
+WINDOW = [[0.05, 0], [0.3, 0], [0.3, 0.18], [0.05, 0.18]]  # A neighbour's.
+COLOURS = {"window": (255, 0, 255), "wall": (0, 255, 0)}
+NOTHING, WALL, ALL = set(), {"wall"}, {"wall", "window"}
+MAGIC = re.compile(rb"\xff\xd8\xff[\xdb-\xfe]|\x89PNG\r\n|....ftyp", re.DOTALL)
+
+
+class Neighbourhood(Conveyor):
+    def picture(self, t):
+        picture = super().picture(t)
+        height, width = picture.shape[:2]
+        picture[: round(0.17 * height), round(0.06 * width) : round(0.29 * width)] = COLOURS["window"]
+        picture[: round(0.17 * height), round(0.7 * width) :] = COLOURS["wall"]
+        return picture
+
+
+def patches(rgb):
+    return {name for name, colour in COLOURS.items() if (abs(rgb - np.int16(colour)).max(2) < 50).sum() > 30}
+
+
+def pictures_in(data):
+    """Every picture in these bytes, also one that is inside a stream, an archive or JSON."""
+    for encoded in re.findall(rb"(?:/9j/|iVBOR)[\w+/]{200,}=*", data):
+        yield from pictures_in(base64.b64decode(encoded))
+    for found in MAGIC.finditer(data):
+        file = io.BytesIO(data[found.start() :])
+        try:
+            if found[0].endswith(b"ftyp"):
+                with av.open(file) as video:
+                    yield from (frame.to_ndarray(format="rgb24")[::2, ::2] for frame in video.decode(video=0))
+            else:
+                yield np.asarray(Image.open(file).convert("RGB"))
+        except (OSError, av.FFmpegError):  # A stream's last picture is cut short, and magic comes by chance.
+            continue
+
+
+def shown(*contents):
+    """Which of the two patches these bytes give away."""
+    return set().union(*(patches(picture) for data in contents for picture in pictures_in(data)))
+
+
+def files_in(path):
+    return [each.read_bytes() for each in (path, *path.rglob("*")) if each.is_file()]
+
+
+def open_to_others(path):
+    return [each for each in (path, *path.rglob("*")) if each.exists() and each.stat().st_mode & 0o077]
