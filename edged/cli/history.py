@@ -25,7 +25,7 @@ def history_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--since", metavar="TIME", help="From then on: 2h, 7d, 14:00 or 2026-03-29T14:00."),
         click.option("--day", metavar="DAY", help="today, yesterday, 2026-03-29, or FIRST..LAST."),
         click.option("--camera", metavar="NAME", help="Only this camera."),
-        click.option("--label", metavar="LABEL", help="Only this label."),
+        click.option("--label", metavar="LABEL", help="Only this label or kind."),
         click.option("--local", is_flag=True, help="Give times in CSV and JSON in local time, not in UTC."),
         json_option,
         click.option("--csv", "as_csv", is_flag=True, help="Print CSV."),

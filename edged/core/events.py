@@ -53,6 +53,16 @@ class Event:
     picture_box: Box | None = None  # Where the object is in that picture.
     clip: str | None = None
 
+    @property
+    def is_entry(self) -> bool:
+        """Whether an object came into a zone, and was not just found there."""
+        return self.type == "entered" and not self.found_inside
+
+    @property
+    def whole_stay_s(self) -> float | None:
+        """The length of the stay in a zone that it ends, if both its beginning and its end were seen."""
+        return self.duration_s if self.type == "exited" and not (self.found_inside or self.reason) else None
+
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> Self:
         """Makes an event of its fields as JSON gives them. Other keys are ignored."""

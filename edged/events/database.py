@@ -1,24 +1,29 @@
 """The event log's SQLite format, in which every row carries a checksum. SQLite has none of its own."""
 
+import math
+import operator
 import sqlite3
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from edged.core.watchdog import MAX_DISK_STALL_S, heartbeat
-from edged.events.rows import QUARTER_S, CountRow, EventRow, Row, SpanRow, StateRow
+from edged.events.rows import QUARTER_S, CountRow, EventRow, Row, SpanRow, StateRow, Sum, ZoneRow
+from edged.events.sums import Stay, peaks_of, sums_of
 
 FILE_NAME = "events.sqlite3"
 FORMAT_VERSION = 2  # Format 1 was two files; see migration.py.
 PAGE_BYTES = 1024  # A commit rewrites each page that it touches, and pages of 4 KiB double the wear.
+MAX_LOOK_BACK = 20_000  # Events, for the earlier ones of a track that has been classified.
 
 TABLES: dict[type[Any], str] = {
     EventRow: "events",
     CountRow: "counts",
+    ZoneRow: "zones",
     SpanRow: "coverage",
     StateRow: "state",
 }
@@ -153,8 +158,19 @@ class Database(sqlite3.Connection):
         ]
         for row in new:
             self.put(row)
-        for count in counts_of(new):
-            self.add_count(count)
+        earlier = [
+            row
+            for track in {(row.camera, row.track) for row in new if row.type == "classified"}
+            for row in self._events_of(*track, before=new[0].number)
+        ]
+        self.merge(sums_of(reversed(earlier)), operator.sub)  # They count again, under their new kind.
+        self.merge(sums_of(reversed(earlier + new)))
+
+    def _events_of(self, camera: str, track: int | None, before: int) -> Iterator[EventRow]:
+        own = "camera = ?1 AND track = ?2 AND number < ?3"
+        first = f"SELECT max(number) FROM events WHERE {own} AND number > ?3 - {MAX_LOOK_BACK} AND type = ?4"
+        where = f"{own} AND number >= ({first}) ORDER BY number"
+        return self.select(EventRow, where, camera, track, before, "appeared")
 
     def find_event(self, event_id: str) -> EventRow | None:
         """The event with this id. It mostly ends in the event's `seq`, which spares the wear of an index."""
@@ -163,41 +179,47 @@ class Database(sqlite3.Connection):
         found = chain(self.select(EventRow, likely, seq, event_id), self.select(EventRow, "id = ?", event_id))
         return next(found, None)
 
-    def total(self, count: CountRow) -> int:
-        """The total that is stored for a count's series and time. Raises Corrupt if it is damaged."""
-        where = " AND ".join(f"{column} = ?" for column in CountRow._fields[:-1])
-        stored = self.execute(f"SELECT * FROM counts WHERE {where}", count[:-1]).fetchone()
-        if stored and not intact(CountRow, stored):
-            raise Corrupt("a count is damaged")
-        return CountRow._make(stored[:-1]).total if stored else 0
+    def merge(
+        self, rows: Iterable[Sum], how: Callable[[Counter[str], Counter[str]], Counter[str]] = operator.add
+    ) -> None:
+        """Combines the figures of rows with those that are stored. Raises Corrupt if these are damaged."""
+        for row in rows:
+            where = " AND ".join(f"{column} = ?" for column in row._fields[:-1])
+            source, before = f"FROM {TABLES[type(row)]} WHERE {where}", Counter[str]()
+            if stored := self.execute(f"SELECT * {source}", row[:-1]).fetchone():
+                if not (known := intact(type(row), stored)):
+                    raise Corrupt("a count is damaged")
+                before = known.figures
+            if not (after := how(before, row.figures)):
+                self.execute(f"DELETE {source}", row[:-1])
+            elif after != before:
+                self.put(row.with_figures(after))
 
-    def add_count(self, count: CountRow) -> None:
-        """Adds to a count."""
-        self.put(count._replace(total=self.total(count) + count.total))
+    def stays(self, since: float, epoch: int | None = None) -> Iterator[Stay]:
+        """Yields the stays in zones that have ended since a time, the last first."""
+        where = (
+            "in_history AND type = 'exited' AND time >= ? AND epoch = coalesce(?, epoch) ORDER BY time DESC"
+        )
+        return (Stay.of(row) for row in self.select(EventRow, where, since, epoch) if not row.is_damaged)
 
     def restore_counts(self) -> None:
-        """Raises each count to what its events add up to, after damage."""
-        for count in counts_of(self.select(EventRow)):
-            if self.total(count) < count.total:
-                self.put(count)
+        """Raises each count and peak to what its events give, after damage."""
+        self.merge(sums_of(self.select(EventRow, "1 ORDER BY number DESC")), operator.or_)
+        self.merge(peaks_of(self.stays(-math.inf), -math.inf), operator.or_)
 
     def redate(self, epoch: int, shift_s: float) -> None:
         """Moves the events, counts and spans of an epoch in time."""
-        without_events = Counter({row[:-1]: row.total for row in self._take(CountRow, epoch)})
-        moved: list[CountRow] = []
-        number = 0
+        newest_first, number = "epoch = ? ORDER BY number DESC", 0
+        self.merge(sums_of(self.select(EventRow, newest_first, epoch)), operator.sub)
+        # What is left are peaks, and counts whose events have been deleted. They move only by whole quarters.
+        left: list[Sum] = [*self._take(CountRow, epoch), *self._take(ZoneRow, epoch)]
+        self.merge(row._replace(start=row.start + round(shift_s / QUARTER_S) * QUARTER_S) for row in left)
         while rows := list(self.select(EventRow, "epoch = ? AND number > ? LIMIT 1000", epoch, number)):
             heartbeat(MAX_DISK_STALL_S)
-            number, shifted = rows[-1].number, [row.shifted(shift_s) for row in rows]
-            without_events.subtract({count[:-1]: count.total for count in counts_of(rows)})
-            moved += counts_of(shifted)
-            for row in shifted:
-                self.put(row)
-        # Where the events have been deleted, their counts can move only by whole quarters.
-        quarters_s = round(shift_s / QUARTER_S) * QUARTER_S
-        moved += (CountRow._make((key[0] + quarters_s, *key[1:], n)) for key, n in (+without_events).items())
-        for count in moved:
-            self.add_count(count)
+            number = rows[-1].number
+            for row in rows:
+                self.put(row.shifted(shift_s))
+        self.merge(sums_of(self.select(EventRow, newest_first, epoch)))
         for span in self._take(SpanRow, epoch):
             self.put(span._replace(start=round(span.start + shift_s, 3), end=span.end + shift_s))
 
@@ -212,12 +234,6 @@ def intact(kind: type[AnyRow], stored: Sequence[Any]) -> AnyRow | None:
     if len(stored) != len(kind._fields) + 1 or stored[-1] != _checksum(stored[:-1]):
         return None
     return cast(AnyRow, kind._make(stored[:-1]))
-
-
-def counts_of(events: Iterable[EventRow]) -> list[CountRow]:
-    """What some events add to the counts."""
-    totals = Counter(count for event in events if (count := event.to_count()))
-    return [count._replace(total=total) for count, total in totals.items()]
 
 
 def _checksum(values: Sequence[Any]) -> int:

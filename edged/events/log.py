@@ -1,10 +1,12 @@
 """The event log, as the daemon has it: on disk while that works, and in memory while it does not."""
 
+import math
+import operator
 import secrets
 import sqlite3
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
@@ -24,8 +26,9 @@ from edged.events.file import FolderHeld, LogFile
 from edged.events.reader import LogUnavailable, Reader
 from edged.events.resets import follow_day
 from edged.events.retention import Retention
-from edged.events.rows import NO_LINE, EventRow, StateRow
+from edged.events.rows import NO_LINE, OF_ZONE, EventRow, StateRow, ZoneRow
 from edged.events.state import CURSORS, Owed, State, save_copy
+from edged.events.sums import Stay, peaks_of
 from edged.events.tally import Tally
 from edged.events.watched import WatchedTime, dated
 
@@ -34,6 +37,7 @@ RECENT_EVENTS = 100  # They stay in memory, so that an output that keeps up neve
 READ_BATCH = 1000  # Events, when a line is counted again.
 CHECKPOINT_S, IDLE_CHECKPOINT_S = 300.0, 1800.0  # While events come, and while only time is watched.
 DAMAGE_SHOWN_S = 86400.0
+LATE_S = 90.0  # An entry or exit is taken to reach the log within this time.
 
 _IN_MEMORY = "until then, events and counts are kept in memory only"
 
@@ -49,6 +53,7 @@ class _Checkpoint(NamedTuple):
     number: int
     marks: tuple[int, ...]  # If these differ, another is due at once.
     uptime: float
+    epoch: int = 0
 
 
 class EventLog:
@@ -141,12 +146,14 @@ class EventLog:
         """Notes a camera's pause, or its end."""
         self.remember(f"paused/{camera}", paused or None)
 
-    def add_watched(self, camera: str, lines: Iterable[str], since: float, until: float) -> None:
-        """Notes that a camera and its lines were watched between two moments of the monotonic clock."""
+    def add_watched(self, camera: str, lines: Collection[str], since: float, until: float) -> None:
+        """Notes that a camera, its lines and its zones were watched between two monotonic moments."""
         if self._config.history:
             ahead_s = self.clock.read() - self._system.monotonic()
             times = since + ahead_s, until + ahead_s
-            self._watched.add(camera, list(lines) or [NO_LINE], self.clock.epoch.number, *times)
+            config = self._config.cameras.get(camera)
+            zones = [OF_ZONE + zone for zone in config.zones] if config else []
+            self._watched.add(camera, [*(lines or [NO_LINE]), *zones], self.clock.epoch.number, *times)
 
     def check(self) -> None:
         """Reads the whole file, and has it mended if anything is damaged. It takes long, on any thread."""
@@ -302,6 +309,8 @@ class EventLog:
 
     def _load(self, stored: State) -> None:
         """Takes over a stored state, ends what a crash left open in it, and adds what has happened since."""
+        for epoch in stored.epochs[-1:]:
+            self._checkpoint = _Checkpoint(0, (), epoch.last_s, epoch.number)
         since, clock = self._state, Clock(self._system, stored.epochs)
         last_epoch = (stored.epochs or [clock.epoch])[-1].number
         with self._lock:
@@ -327,7 +336,8 @@ class EventLog:
         uptime, epochs, state, last = self.clock.read(), self.clock.epochs(), self._state, self._checkpoint
         moves = [each for each in epochs if abs(each.offset_s - each.dated_by_s) >= 1]
         moves = moves if everything or self.clock.is_settled else []
-        now = _Checkpoint(state.number, (self._changes, epochs[-1].number, epochs[-1].trusted), uptime)
+        marks = self._changes, epochs[-1].number, epochs[-1].trusted
+        now = _Checkpoint(state.number, marks, uptime, epochs[-1].number)
         interval_s = CHECKPOINT_S if now.number > last.number else IDLE_CHECKPOINT_S
         is_checkpoint = everything or moves or now.marks != last.marks or uptime - last.uptime >= interval_s
         rows, cursors = self._in_memory(self._saved, state.number, len(self._memory)), self._owed()
@@ -340,6 +350,7 @@ class EventLog:
             db.add_events(rows)
             for span in dated(spans, epochs):
                 db.put(span)
+            db.merge(self._unwritten_peaks(db, state.tallies) if is_checkpoint else (), operator.or_)
             for epoch in moves:
                 db.redate(epoch.number, epoch.offset_s - epoch.dated_by_s)
                 epoch.dated_by_s = epoch.offset_s
@@ -353,6 +364,23 @@ class EventLog:
             self._uncopied = checkpoint if moves or now[:2] != last[:2] else self._uncopied
             self.clock.redated(moves)
             self._watched.forget(spans, ended_before_s=uptime - CHECKPOINT_S)
+
+    def _unwritten_peaks(self, db: Database, tallies: Mapping[str, Tally]) -> list[ZoneRow]:
+        """The zones' peaks since the last checkpoint. Who is still inside is so but for the last `gone_s`."""
+        doubt_s = 1 + max((camera.tracking.gone_s for camera in self._config.cameras.values()), default=0)
+        inside = [event for tally in tallies.values() for event in tally.entered if self._config.history]
+        entries = [(event, *self.clock.place(event.time)) for event in inside]
+        last, peaks = self._checkpoint, []
+        for epoch in (each for each in self.clock.epochs() if each.number >= last.epoch):
+            since = (last.uptime if epoch.number == last.epoch else epoch.first_s) + epoch.dated_by_s
+            since, until = since - doubt_s - LATE_S, epoch.last_s + epoch.dated_by_s - doubt_s
+            stays = list(db.stays(since, epoch.number))
+            for event, entered_in, shift_s in (each for each in entries if each[1] <= epoch.number):
+                start = event.time + shift_s if entered_in == epoch.number else -math.inf
+                zone = ZoneRow(0, event.camera, event.zone or "", event.label, event.kind or "", epoch.number)
+                stays.append(Stay(max(start, until), start, zone))
+            peaks += peaks_of(sorted(stays, reverse=True), since)
+        return peaks
 
     def _tidy(self) -> None:
         """Copies a new checkpoint, and prunes."""
@@ -405,7 +433,10 @@ class EventLog:
 
     def _new_reader(self) -> Reader:
         return Reader(
-            self._folder, self._suspect, lambda: dated(self._watched.unwritten(), self.clock.epochs())
+            self._folder,
+            self._suspect,
+            lambda: dated(self._watched.unwritten(), self.clock.epochs()),
+            lambda db: self._unwritten_peaks(db, self.tallies),
         )
 
     def _suspect(self) -> None:

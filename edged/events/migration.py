@@ -1,6 +1,7 @@
 """Reads format 1, in which an outbox held the state and the waiting events, and the history was apart."""
 
 import json
+import operator
 import sqlite3
 import time
 import zlib
@@ -12,9 +13,10 @@ from typing import Any
 
 from edged.core.payloads import Json, timestamp
 from edged.events.clock import EARLIEST_TRUE_TIME, Epoch
-from edged.events.database import DISK_ERRORS, Database, NewerFormat, counts_of, is_corruption
+from edged.events.database import DISK_ERRORS, Database, NewerFormat, is_corruption
 from edged.events.rows import CountRow, EventRow, SpanRow
 from edged.events.state import State
+from edged.events.sums import sums_of
 from edged.events.tally import LineCounts, Tally
 
 OUTBOX, HISTORY = "outbox.sqlite3", "history.sqlite3"
@@ -78,14 +80,12 @@ class Migration:
                 left: Json = {"number": self._state.number, **dict(zip(columns, values, strict=True))}
                 self._db.put(EventRow._make(map(left.get, EventRow._fields)).as_damaged())
         for *series, total in self._rows(HISTORY, "counts", "*", "start"):
-            self._put_if_sound(CountRow._make((*series, "", self._epoch, total)))
+            self._put_if_sound(CountRow._make((*series, "", "", self._epoch, total)))
         for start, camera, line, end, _ in self._rows(HISTORY, "spans", "*", "start"):
             self._put_if_sound(SpanRow(start, camera, line, self._epoch, end))
         # Counts had no way. Those whose events are still there get it from them.
-        for count in counts_of(self._db.select(EventRow, "epoch = ? AND way != ''", self._epoch)):
-            without = count._replace(way="")
-            self._db.put(without._replace(total=max(0, self._db.total(without) - count.total)))
-        self._db.execute("DELETE FROM counts WHERE total = 0")
+        with_way = sums_of(self._db.select(EventRow, "epoch = ? AND way != ''", self._epoch))
+        self._db.merge((row._replace(way="") for row in with_way if isinstance(row, CountRow)), operator.sub)
         self._db.restore_counts()
 
     def _copy_state(self) -> Json:

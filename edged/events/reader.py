@@ -11,7 +11,7 @@ from edged.core.errors import EdgedError, InputError, suggestion
 from edged.events.database import DISK_ERRORS, FILE_NAME, Corrupt, Database, NewerFormat, is_corruption
 from edged.events.file import READY_NAME
 from edged.events.migration import Migration, old_files
-from edged.events.rows import SpanRow
+from edged.events.rows import SpanRow, ZoneRow
 from edged.events.salvage import has_broken_log, salvage
 
 Result = TypeVar("Result")
@@ -31,8 +31,10 @@ class Reader:
         folder: Path,
         on_damage: Callable[[], None] = lambda: None,
         unwritten_spans: Callable[[], Sequence[SpanRow]] = tuple,
+        unwritten_peaks: Callable[[Database], Sequence[ZoneRow]] = lambda _: (),
     ) -> None:
         self.folder, self.on_damage, self.unwritten_spans = folder, on_damage, unwritten_spans
+        self.unwritten_peaks = unwritten_peaks
         self._lock = threading.Lock()
         self._copy: Database | None = None
         self._is_checked = False

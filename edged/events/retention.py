@@ -20,7 +20,8 @@ PRUNE_S, EXPIRE_S = 5.0, 600.0  # How often size is looked at, and age.
 MAX_BATCH = 4000  # Events deleted in one transaction.
 EVENT_BYTES = 220  # About what one takes, with its indexes.
 
-_DAYS = "SELECT start / 86400 AS day FROM counts UNION SELECT CAST(start / 86400 AS INTEGER) FROM coverage"
+_BY_DAY = ("counts", "zones", "coverage")
+_DAYS = " UNION ".join(f"SELECT CAST(start / 86400 AS INTEGER) AS day FROM {table}" for table in _BY_DAY)
 
 
 class Retention:
@@ -126,6 +127,6 @@ def _drop_events(db: Database, owed: Owed, most: int, among: str = "1", only: st
 def _drop_days(db: Database, order: str, offset: int) -> bool:
     """Deletes the counts and spans through one of the days that have any, and says whether it exists."""
     found = db.execute(f"{_DAYS} ORDER BY day {order} LIMIT 1 OFFSET {offset}").fetchone()
-    for table in ("counts", "coverage") if found else ():
+    for table in _BY_DAY if found else ():
         db.execute(f"DELETE FROM {table} WHERE start < ?", ((found[0] + 1) * 86400,))
     return found is not None

@@ -1,6 +1,7 @@
 """The rows of the event log. Each type is a table, and its fields are the columns."""
 
 import json
+from collections import Counter
 from dataclasses import fields
 from datetime import datetime
 from typing import Any, NamedTuple, Self
@@ -11,6 +12,8 @@ from edged.core.payloads import Json, dumps, timestamp
 QUARTER_S = 900  # Counts are kept by the quarter hour, since every time zone's hours begin on one.
 MAX_SPAN_S = 86400  # So that a query need not look further back for the spans that reach into its period.
 NO_LINE = ""  # In place of a line's name, for the counts of a whole camera.
+OF_ZONE = "zone:"  # Before a zone's name, in place of a line's.
+FINE_BELOW_KMH = 20  # Speeds are counted to a tenth below this, and in whole km/h above.
 
 _KEY_ORDER = ["id", "device", "seq", *(field.name for field in fields(Event))]
 _FILES = ("picture", "picture_box", "clip")
@@ -26,12 +29,43 @@ class CountRow(NamedTuple):
     label: str
     direction: str
     way: str  # As the line's `in` was at the time.
+    kind: str  # Empty for all of the label. A row with a kind is a part of that one.
     epoch: int
     total: int
 
+    @property
+    def figures(self) -> Counter[str]:
+        """Its total, in the form that a zone's figures have."""
+        return Counter(total=self.total)
+
+    def with_figures(self, figures: Counter[str]) -> Self:
+        """The row with another total."""
+        return self._replace(total=figures["total"])
+
+
+class ZoneRow(NamedTuple):
+    """What happened in a zone in a quarter hour."""
+
+    start: int
+    camera: str
+    zone: str
+    label: str
+    kind: str
+    epoch: int
+    json: str = "{}"
+
+    @property
+    def figures(self) -> Counter[str]:
+        """`entries`, whole `stays` and their `stay_ms`, the `peak`, and how many had each speed in km/h."""
+        return Counter(json.loads(self.json))
+
+    def with_figures(self, figures: Counter[str]) -> Self:
+        """The row with other figures."""
+        return self._replace(json=dumps(figures))
+
 
 class SpanRow(NamedTuple):
-    """A stretch of time through which a camera's line was watched."""
+    """A stretch of time through which a camera's line or zone was watched."""
 
     start: float
     camera: str
@@ -120,14 +154,29 @@ class EventRow(NamedTuple):
             return self._replace(time=published, published_time=None)
         return self._replace(time=time, published_time=published)
 
-    def to_count(self) -> CountRow | None:
-        """What the event adds to the history's counts, if anything."""
-        if self.type not in ("crossed", "appeared", "changed") or self.label is None or not self.in_history:
+    def to_sum(self) -> "Sum | None":
+        """What the event adds to the history's counts or to a zone's figures, if anything."""
+        if self.label is None or not self.in_history or self.is_damaged:
             return None
-        if self.is_damaged or self.zone or (self.type != "crossed" and self._other().get("already_there")):
+        if self.zone and self.type in ("entered", "exited"):
+            row = ZoneRow(quarter_of(self.time), self.camera, self.zone, self.label, "", self.epoch)
+            return row.with_figures(self._zone_figures())
+        if self.zone or self.type not in ("crossed", "appeared", "changed"):
             return None
-        series = self.camera, self.line or NO_LINE, self.label, self.direction or "", self.way or ""
-        return CountRow(int(self.time // QUARTER_S * QUARTER_S), *series, self.epoch, 1)
+        if self.type != "crossed" and self._other().get("already_there"):
+            return None
+        series = self.camera, self.line or NO_LINE, self.label, self.direction or "", self.way or "", ""
+        return CountRow(quarter_of(self.time), *series, self.epoch, 1)
+
+    def _zone_figures(self) -> Counter[str]:
+        event, figures = self.event(), Counter[str]()
+        if event.is_entry:
+            figures.update(entries=1)
+        if event.whole_stay_s is not None:
+            figures.update(stays=1, stay_ms=round(event.whole_stay_s * 1000))
+        if (kmh := event.speed_kmh) is not None:
+            figures[f"{kmh if kmh < FINE_BELOW_KMH else int(kmh + 0.5):g}"] = 1
+        return figures
 
     def _other(self) -> Json:
         return json.loads(self.other) if self.other else {}
@@ -139,7 +188,13 @@ class EventRow(NamedTuple):
 
 _PAYLOAD_COLUMNS = EventRow._fields[EventRow._fields.index("id") :]
 
-Row = EventRow | CountRow | SpanRow | StateRow
+Sum = CountRow | ZoneRow
+Row = EventRow | Sum | SpanRow | StateRow  # No two have as many fields, by which salvage tells them apart.
+
+
+def quarter_of(time: float) -> int:
+    """The start of the quarter hour that holds a moment."""
+    return int(time // QUARTER_S * QUARTER_S)
 
 
 def _seconds(text: Any) -> float | None:

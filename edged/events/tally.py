@@ -77,6 +77,11 @@ class Tally:
         """The labels of the objects that have appeared."""
         return sorted(self._labels)
 
+    @property
+    def entered(self) -> list[Event]:
+        """The event by which each object that is in a zone came in."""
+        return [event for event in self._open.values() if event.zone]
+
     def copy(self) -> Self:
         """A copy that later events leave alone."""
         return replace(deepcopy(replace(self, _open={})), _open=dict(self._open))

@@ -47,7 +47,7 @@ class LogFiles:
 
     def counts(self, line: str) -> Counter[tuple[str, str]]:
         """Of all time, since the clock may have put them anywhere."""
-        select = "SELECT label, direction, sum(total) FROM counts WHERE line = ? GROUP BY label, direction"
+        select = "SELECT label, direction, sum(total) FROM counts WHERE line = ? AND kind = '' GROUP BY 1, 2"
         with self._copy() as db:
             return Counter({(label, direction): n for label, direction, n in db.execute(select, [line])})
 

@@ -34,7 +34,7 @@ def busy_hours(reader, day="today"):
 def total(reader):
     """All the crossings in the counts, whatever their dates."""
     return reader.read(
-        lambda db: db.execute("SELECT total(total) FROM counts WHERE line != ''").fetchone()[0]
+        lambda db: db.execute("SELECT total(total) FROM counts WHERE line != '' AND kind = ''").fetchone()[0]
     )
 
 

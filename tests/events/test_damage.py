@@ -161,7 +161,7 @@ def test_the_page_reader_agrees_with_sqlite_and_survives_any_bytes(tmp_path):
     def rows(db):
         return [
             sorted(db.execute(f"SELECT * FROM {table}"))
-            for table in ("events", "counts", "coverage", "state")
+            for table in ("events", "counts", "zones", "coverage", "state")
         ]
 
     def salvaged(path):

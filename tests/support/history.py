@@ -70,6 +70,7 @@ class Board:
 
     def config(self, lines=None, history=True, **limits):
         door = {"source": "0", "lines": {"step": STEP} if lines is None else lines}
+        door["zones"] = {"mat": {"points": [[0, 0], [1, 0], [1, 1]]}}
         settings = {"device": "shop", "state_dir": str(self.folder), "history": limits or history}
         self.settings = Config.model_validate(
             settings | {"models": {"m": {"path": "m.tflite"}}, "cameras": {"door": door}}

@@ -70,9 +70,9 @@ def test_the_routes_give_what_the_commands_give(shop):
     answer = shop.http.ask(f"/counts.csv?day={DAY}&label=person&local=true")
     lines = answer.body.decode().splitlines()
     assert (answer.headers["Content-Type"], len(lines)) == ("text/csv; charset=utf-8", 1 + 24 * 2)
-    assert lines[0] == "start,camera,line,label,direction,count,watched_s"
-    assert f"{DAY}T09:00:00+05:30,belt,middle,person,right,4,3600" in lines
-    assert f"{DAY}T11:00:00+05:30,belt,middle,person,right,0,1800" in lines
+    assert lines[0] == "start,camera,line,label,direction,count,watched_s,way"
+    assert f"{DAY}T09:00:00+05:30,belt,middle,person,right,4,3600," in lines
+    assert f"{DAY}T11:00:00+05:30,belt,middle,person,right,0,1800," in lines
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from edged.cli.history import history_options, open_history, print_rows
-from edged.events.counts import COLUMNS, CountQuery, find_counts
+from edged.events.counts import CountQuery, count_columns, find_counts
 from edged.events.periods import INTERVALS, parse_period
 
 
@@ -19,6 +19,8 @@ from edged.events.periods import INTERVALS, parse_period
     show_default=True,
     help="The time that each row covers.",
 )
+@click.option("--zones", is_flag=True, help="Give the zones' entries, stays, peaks and speeds.")
+@click.option("--kinds", is_flag=True, help="Split the rows by kind.")
 def command(
     config_path: Path,
     since: str | None,
@@ -29,9 +31,13 @@ def command(
     as_json: bool,
     as_csv: bool,
     by: str,
+    zones: bool,
+    kinds: bool,
 ) -> None:
     """Print a day's counts by the hour, as CSV. The day is today unless told."""
     now = time.time()
-    query = CountQuery(parse_period(since, day, now, default_day="today"), by, camera, label, local)
+    period = parse_period(since, day, now, default_day="today")
+    query = CountQuery(period, by, camera, label, local, zones, kinds)
     config, history = open_history(config_path, camera)
-    print_rows(COLUMNS, find_counts(history, query, config.cameras, now), as_json, as_csv)
+    columns = count_columns(history, query, config.cameras)
+    print_rows(columns, find_counts(history, query, config.cameras, now), as_json, as_csv)

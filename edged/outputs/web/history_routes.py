@@ -54,12 +54,17 @@ class HistoryRoutes:
         return await self._answer(request, partial(queries.find_events, query=query), columns)
 
     async def _counts(self, request: web.Request) -> web.StreamResponse:
-        given, now = _parameters(request, (*_PARAMETERS, "by")), time.time()
+        given, now = _parameters(request, (*_PARAMETERS, "by", "zones", "kinds")), time.time()
         period = parse_period(given("since"), given("day"), now, default_day="today")
         by = (given("by") or "hour").lower()
-        query = counts.CountQuery(period, by, given("camera"), given("label"), switch(request, "local"))
-        find = partial(counts.find_counts, query=query, cameras=self._device.config.cameras, now=now)
-        return await self._answer(request, find, None if switch(request, "json") else counts.COLUMNS)
+        switches = {name: switch(request, name) for name in ("local", "zones", "kinds")}
+        query = counts.CountQuery(period, by, given("camera"), given("label"), **switches)
+        cameras = self._device.config.cameras
+        find = partial(counts.find_counts, query=query, cameras=cameras, now=now)
+        if switch(request, "json"):
+            return await self._answer(request, find, None)
+        columns = await asyncio.to_thread(counts.count_columns, self._device.log.reader, query, cameras)
+        return await self._answer(request, find, columns)
 
     async def _answer(
         self, request: web.Request, find: Callable[[Reader], Batches], columns: Sequence[str] | None

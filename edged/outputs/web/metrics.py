@@ -1,7 +1,7 @@
 """/metrics: `health` and the cameras' counts, read when Prometheus asks."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import get_args
 
 from aiohttp import web
@@ -11,13 +11,15 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
-from edged.core.events import Direction
+from edged.core.events import Direction, Event
 from edged.core.payloads import Json
 from edged.core.view import VIEWS
 from edged.outputs.output import Device
 from edged.pipeline.coverage import REASONS
 
 _MIB = 2**20
+_STAYS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
+_SPEEDS_KMH = (5, *range(10, 101, 10), 120, 140)
 
 # The metric's name, its key in `health`, the factor to base units, and its help. `_total` is a counter.
 Figure = tuple[str, str, float, str]
@@ -62,6 +64,23 @@ class Metrics(Collector):
         self._durations = Histogram(
             "edged_http_predict_seconds", "Time to answer :predict and :infer", ["model"], registry=registry
         )
+        of_zone: Json = {"labelnames": ["camera", "zone", "label"], "registry": registry}
+        self._entries = Counter("edged_zone_entries", "Entries into a zone", **of_zone)
+        self._stays = Histogram(
+            "edged_zone_stay_seconds", "Whole stays in a zone", buckets=_STAYS_S, **of_zone
+        )
+        self._speeds = Histogram("edged_zone_speed_kmh", "Speeds in a zone", buckets=_SPEEDS_KMH, **of_zone)
+
+    def observe(self, events: Iterable[Event]) -> None:
+        """Counts the entries, stays and speeds of zones. Any thread may call it."""
+        for event in events:
+            series = event.camera, event.zone, event.label
+            if event.is_entry:
+                self._entries.labels(*series).inc()
+            if event.whole_stay_s is not None:
+                self._stays.labels(*series).observe(event.whole_stay_s)
+            if event.type == "exited" and event.speed_kmh is not None:
+                self._speeds.labels(*series).observe(event.speed_kmh)
 
     @web.middleware
     async def count(self, request: web.Request, handler: Handler) -> web.StreamResponse:

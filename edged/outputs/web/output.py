@@ -1,5 +1,6 @@
 """The output that serves the live page, the history and the predict calls over HTTP."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,7 @@ from edged.config.network import HttpConfig
 from edged.config.schema import Config
 from edged.core.backoff import Backoff
 from edged.core.errors import EdgedError, blaming
+from edged.events.log import StoredEvent
 from edged.outputs.output import Device, Output
 
 if TYPE_CHECKING:
@@ -37,6 +39,11 @@ class WebOutput(Output):
                 self._device.problems.report("http", str(error))
 
     supervise = configure
+
+    def stored(self, events: Sequence[StoredEvent]) -> None:
+        """Adds the events to the metrics."""
+        if server := self._server:
+            server.metrics.observe(stored.event for stored in events)
 
     def close(self, deadline: float) -> None:
         """Stops the server."""

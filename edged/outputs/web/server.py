@@ -65,7 +65,7 @@ class Server:
     def __init__(self, http: HttpConfig, device: Device, serving: Serving) -> None:
         self._guard, self._painter = Guard(http, device.config.state_dir), Painter(device)
         self._connections: set[Connection] = set()
-        app = _make_app(device, serving, self._guard, self._painter)
+        app, self.metrics = _make_app(device, serving, self._guard, self._painter)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.2)
         self._listener: asyncio.Server | None = None
         self._loop = asyncio.SelectorEventLoop(_WatchedSelector())
@@ -140,8 +140,10 @@ class Server:
             connection.hang_up()
 
 
-def _make_app(device: Device, serving: Serving, guard: Guard, painter: Painter) -> web.Application:
-    """Returns the application, in which a route needs the token unless it is listed as open."""
+def _make_app(
+    device: Device, serving: Serving, guard: Guard, painter: Painter
+) -> tuple[web.Application, Metrics]:
+    """Returns the application and its metrics. A route needs the token unless it is listed as open."""
     cameras = CameraRoutes(device, painter)
     metrics = Metrics(device, lambda: cameras.viewers, lambda: painter.painted)
 
@@ -171,4 +173,4 @@ def _make_app(device: Device, serving: Serving, guard: Guard, painter: Painter) 
             *MediaRoutes(device).routes(),
         ]
     )
-    return app
+    return app, metrics
