@@ -1,5 +1,6 @@
 """Messages as lines for people. Anyone on the broker can send them, so no shape or character is trusted."""
 
+from operator import itemgetter
 from typing import Any
 
 from edged.core.text import printable
@@ -18,6 +19,7 @@ def describe(heard: Received, leaf: str) -> str:
     """One message as a line for people. `leaf` is its topic without the prefix and the device."""
     subject, _, kind = leaf.removeprefix("camera/").rpartition("/")
     to_words = {"result": _result, "event": event_words, "health": health_words}.get(kind, str)
+    to_words = itemgetter("message") if leaf.startswith("alert/") else to_words
     try:
         words = to_words(heard.payload)
     except (TypeError, LookupError, ValueError, AttributeError, OverflowError):
@@ -51,6 +53,8 @@ def _result(result: Any) -> str:
 
 def event_words(event: Any) -> str:
     """Returns an event's payload as a few words."""
+    if "alert" in event:
+        return f"alert {event['alert']}: {event['message']}"
     words = [
         _name(event),
         event["type"],

@@ -58,12 +58,15 @@ class ConfigFile:
         return _error(self.path, self.document, mistakes)
 
     def narrowed(self, models: Collection[str], cameras: Collection[str]) -> "ConfigFile":
-        """The same file with only these models and cameras."""
+        """The same file with only these models and cameras. Alerts go if anything else does."""
         kept = {
             "models": {name: each for name, each in self.config.models.items() if name in models},
             "cameras": {name: each for name, each in self.config.cameras.items() if name in cameras},
         }
-        return replace(self, config=self.config.model_copy(update=kept))
+        is_whole = kept == {"models": self.config.models, "cameras": self.config.cameras}
+        return replace(
+            self, config=self.config.model_copy(update=kept | ({} if is_whole else {"alerts": {}}))
+        )
 
 
 def load_config(path: Path) -> ConfigFile:

@@ -28,7 +28,7 @@ class Track:
 class Event:
     """Something that happened in a camera's view. All the events of one track carry the same label."""
 
-    type: EventType | LabelEventType
+    type: EventType | LabelEventType | Literal["alert"]
     camera: str
     time: float  # Seconds since the epoch.
     position_s: float
@@ -52,6 +52,11 @@ class Event:
     picture: str | None = None
     picture_box: Box | None = None  # Where the object is in that picture.
     clip: str | None = None
+    # Only of an alert, which is stored like an event. It has no `seq` of its own, and no camera's topic.
+    alert: str | None = None  # Its name.
+    message: str | None = None
+    event: Mapping[str, Any] | None = None  # If empty, the log puts in the event that came before it.
+    stamp: Mapping[str, Any] | None = None  # When it fired, by the log's clock. It is not published.
 
     @property
     def is_entry(self) -> bool:

@@ -84,6 +84,12 @@ def event_json(event: Event, event_id: str, device: str, seq: int) -> Json:
     return {"id": event_id, "device": device, "seq": seq, **present}
 
 
+def alert_json(stored: Json) -> Json:
+    """The payload of an `alert` topic, from the alert as the history lists it."""
+    picture = {"picture": stored["picture"]} if "picture" in stored else {}
+    return {key: stored.get(key) for key in ("id", "alert", "time", "message", "event")} | picture
+
+
 def _findings(prediction: Prediction) -> Json:
     match prediction.task:
         case "detect":

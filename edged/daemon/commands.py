@@ -9,6 +9,7 @@ from edged.core.errors import ConfigError, EdgedError, suggestion
 from edged.core.payloads import Json, report_json
 from edged.daemon import undrawn
 from edged.daemon.reload.reloader import Reloader
+from edged.outputs.alerts.output import AlertsOutput
 from edged.outputs.dispatcher import Dispatcher
 from edged.outputs.mqtt.output import MqttOutput
 from edged.outputs.output import Device
@@ -24,11 +25,12 @@ class Commands:
         device: Device,
         dispatcher: Dispatcher,
         mqtt: MqttOutput,
+        alerts: AlertsOutput,
         reloader: Reloader,
         supervise: Callable[[], None],
     ) -> None:
         self._device, self._dispatcher, self._mqtt = device, dispatcher, mqtt
-        self._reloader, self._supervise = reloader, supervise
+        self._alerts, self._reloader, self._supervise = alerts, reloader, supervise
 
     def run(self, command: Command) -> None:
         """Carries out a command of the table."""
@@ -115,6 +117,9 @@ class Commands:
         frame = self._device.cameras[subject.camera].frame
         command.reply({"jpeg": frame and base64.b64encode(subject.jpeg(frame)).decode()})
 
+    def _test_alert(self, command: Command) -> None:
+        self._reply(command, self._alerts.test(command.camera or ""))
+
     def _addressed(self, command: Command) -> list[Camera]:
         cameras = self._device.cameras
         if command.camera is not None and command.camera not in cameras:
@@ -144,4 +149,5 @@ TABLE = REMOTE | {
     "history": Commands._history,
     "picture": Commands._picture,
     "page": Commands._page,
+    "test_alert": Commands._test_alert,
 }

@@ -25,6 +25,7 @@ from edged.daemon.reload.saver import LastGoodSaver
 from edged.daemon.system import System
 from edged.events.clock import SystemClocks
 from edged.events.log import EventLog
+from edged.outputs.alerts.output import AlertsOutput
 from edged.outputs.dispatcher import Dispatcher
 from edged.outputs.hook.output import HookOutput
 from edged.outputs.media.output import MediaOutput
@@ -62,9 +63,10 @@ class Service:
         # The server is first, so that whoever hears `online` finds it there.
         self._outputs = [WebOutput(device), MediaOutput(device), self._mqtt, HookOutput(device)]
         self._dispatcher = Dispatcher(self._outputs, event_log, problems)
+        self._outputs.append(alerts := AlertsOutput(device, self._dispatcher))
         disk = ThreadPoolExecutor(1, "state_dir")  # For the files beside the log, which are written seldom.
         self._cameras, self._saver = Cameras(device, self._dispatcher, disk), LastGoodSaver(disk, problems)
-        self.commands = Commands(device, self._dispatcher, self._mqtt, reloader, self.supervise)
+        self.commands = Commands(device, self._dispatcher, self._mqtt, alerts, reloader, self.supervise)
         self._apply(loaded)
         self._saver.loaded = None if is_last_good else loaded
         log.info("edged %s runs %s as the device %s", __version__, reloader.path, config.device)

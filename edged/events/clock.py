@@ -9,8 +9,10 @@ import math
 import threading
 import time
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from edged.config.hours import Hours, Location
 
@@ -160,6 +162,22 @@ class Clock:
             if epoch is None or epoch.boot != self.epoch.boot:
                 return stored
             return stored - epoch.dated_by_s + self.epoch.offset_s
+
+    def stamp(self) -> dict[str, Any]:
+        """Marks the present moment, as JSON, for `age_s`."""
+        with self._lock:
+            return {"boot": self.epoch.boot, "uptime_s": self.read()}
+
+    def age_s(self, stamp: Mapping[str, Any]) -> float:
+        """How long ago a stamp was surely made. Only a trusted clock can say how long the board was off."""
+        with self._lock:
+            uptime = self.read()
+            if stamp["boot"] == self.epoch.boot and stamp["uptime_s"] <= uptime:
+                return float(uptime - stamp["uptime_s"])
+            # The clock may have been set after the stamp, and the epoch knows its last offset.
+            then = [each for each in self._epochs if each.boot == stamp["boot"] and each.trusted]
+            off_s = self.now - stamp["uptime_s"] - then[-1].offset_s if then and self.epoch.trusted else 0.0
+            return float(max(uptime, off_s))
 
     def redated(self, epochs: list[Epoch]) -> None:
         """Notes the offsets that the rows of these epochs now have."""

@@ -107,6 +107,11 @@ class EventLog:
         is_changed = self._changes != self._visible_changes or self._owed() != self._saved_cursors
         return is_changed and not self.failure
 
+    @property
+    def outputs(self) -> list[str]:
+        """The names of all cursors, with those that an earlier run has left."""
+        return list(self._cursors)
+
     def tally(self, camera: str) -> Tally:
         """A camera's tally as of the last commit. It must not be changed."""
         return self.tallies.get(camera) or Tally()
@@ -211,12 +216,15 @@ class EventLog:
 
     def _add(self, events: Sequence[Event], place: Callable[[float], tuple[int, float]]) -> list[EventRow]:
         """Applies events to the state in memory. `place` gives a time's epoch, and its correction."""
-        state, rows = self._state, []
+        state, rows = self._state, list[EventRow]()
         for event in events:
             state.tally(event.camera).apply(event)
         for event in published(events):
-            state.number, state.seq = state.number + 1, state.seq + 1
-            payload = event_json(event, f"{self._run}-{state.seq}", self._config.device, state.seq)
+            state.number, state.seq = state.number + 1, state.seq + (not event.alert)
+            serial = f"a{state.number}" if event.alert else state.seq
+            payload = event_json(event, f"{self._run}-{serial}", self._config.device, state.seq)
+            if event.event is not None:
+                payload["event"] = next(row for row in reversed(rows) if row.type != "alert").published()
             epoch, shift_s = place(event.time)
             rows.append(
                 EventRow.of(payload, state.number, epoch, bool(self._config.history)).shifted(shift_s)

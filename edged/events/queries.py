@@ -22,6 +22,7 @@ COLUMNS = (
     *("time", "camera", "type", "label", "score", "track", "zone", "line", "direction", "way"),
     *("duration_s", "reason", "previous", "kind", "kind_score", "picture", "clip", "id"),
     "speed_kmh",
+    *("alert", "message"),
 )
 
 _Position = tuple[float, int]  # An event's time and number, by which events are ordered.
@@ -46,7 +47,7 @@ class EventQuery:
 
 def parse_types(typed: Iterable[str]) -> tuple[str, ...]:
     """Returns the event types in some texts, each of which may hold several with commas between."""
-    names, known = {*",".join(typed).lower().replace(",", " ").split()}, get_args(EventType)
+    names, known = {*",".join(typed).lower().replace(",", " ").split()}, (*get_args(EventType), "alert")
     for name in names.difference(known):
         hint = suggestion(name[:40], known) or f"; the types are {', '.join(known)}"
         raise InputError(f"type: there are no {name[:40]!r} events{hint}")

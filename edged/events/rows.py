@@ -130,6 +130,7 @@ class EventRow(NamedTuple):
     def payload(self) -> Json:
         """The event as the history lists it."""
         payload = self._all_fields() | {"time": timestamp(self.time)}
+        payload.pop("stamp", None)
         if self.type == "appeared":  # It holds its files only for the `left` that follows a crash.
             payload = {key: value for key, value in payload.items() if key not in _FILES}
         if self.published_time is not None:

@@ -88,6 +88,8 @@ class Tally:
 
     def apply(self, event: Event) -> None:
         """Adds one event."""
+        if event.alert:
+            return
         self.last_track = max(self.last_track, event.track or 0)
         if not self._open or event.position_s > self._latest[0]:
             self._latest = event.position_s, event.time

@@ -35,6 +35,7 @@ class Step:
     view: ViewStatus
     coverage: CoverageStatus
     watched_s: float  # So far.
+    doubted_since_s: float = math.inf  # From where the view check may yet take the watching back.
 
     @property
     def watched_share(self) -> float:
@@ -92,10 +93,14 @@ class _Replay:
         self._keep(self._feed.reader.timeline.newest_s, None, tuple(events))
 
     def _keep(self, position_s: float, report: Report | None, events: tuple[Event, ...]) -> None:
-        coverage, view = self._camera.coverage, self._camera.view.status
+        coverage, view = self._camera.coverage, self._camera.view
         if not self._feed.ended:  # The end of a recording is no outage.
             self._told = coverage.status
-        self._steps.append(Step(position_s, report, events, view, self._told, coverage.watched_s))
+        self._steps.append(
+            Step(
+                position_s, report, events, view.status, self._told, coverage.watched_s, view.doubted_since_s
+            )
+        )
 
     def _offer(self, frame: Frame) -> None:
         """Lets time pass until the frame arrives, and hands it to the camera."""

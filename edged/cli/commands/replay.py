@@ -77,6 +77,9 @@ def _tell(steps: Iterable[Step]) -> None:
             print_line(f"{step.coverage.position_s:8.1f} s  {words}")
         for event in published(step.events):
             totals[_what(event)] += 1
+            if event.alert:
+                print_line(f"{event.position_s:8.1f} s  alert {event.alert} (not sent): {event.message}")
+                continue
             track = f" #{event.track}" if event.track else ""
             lasted = "" if event.duration_s is None else f" after {event.duration_s:.1f} s"
             lasted += "" if event.speed_kmh is None else f" at {event.speed_kmh:.1f} km/h"
@@ -94,7 +97,7 @@ def _tell(steps: Iterable[Step]) -> None:
 def _what(event: Event) -> str:
     if event.type == "classified":
         return f"classified as {event.kind}"
-    return " ".join(filter(None, (event.type, event.zone, event.line, event.direction)))
+    return " ".join(filter(None, (event.type, event.alert or event.zone, event.line, event.direction)))
 
 
 def _drawn(steps: Iterable[Step], camera: CameraConfig, task: Task, video: Path, out: Path) -> Iterator[Step]:

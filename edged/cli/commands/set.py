@@ -125,7 +125,7 @@ def _try(file: ConfigFile, keys: Sequence[Key]) -> None:
     sections, hook = {key[0].lower() for key in keys}, file.config.on_event
     if "on_event" in sections and hook and (reason := hook.mistake()):
         raise file.error([(("on_event",), reason)])
-    if sections & {"models", "cameras"}:
+    if sections & {"models", "cameras", "alerts"}:
         from edged.daemon.reload.loaded_config import prepare
         from edged.runtime.workers import Workers
 

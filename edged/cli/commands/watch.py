@@ -21,7 +21,7 @@ from edged.outputs.mqtt.client.probe import Received, listen
 from edged.outputs.mqtt.topics import Topics
 
 REDRAW_S = 1.0
-_LEAVES = ("status", "health", "camera/+/status", "camera/+/result", "camera/+/event")
+_LEAVES = ("status", "health", "camera/+/status", "camera/+/result", "camera/+/event", "alert/+")
 
 
 @click.command("watch")

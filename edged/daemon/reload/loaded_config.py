@@ -15,6 +15,7 @@ from edged.config.model import ModelConfig
 from edged.config.schema import Config
 from edged.core.errors import EdgedError, KeyPath, ModelUnavailable
 from edged.core.frame import Picture
+from edged.daemon.reload.alert_fit import alert_mistakes
 from edged.daemon.reload.camera_fit import camera_mistakes
 from edged.decoders.custom import DecoderHung
 from edged.decoders.raw import MAX_CAMERA_RAW_VALUES
@@ -57,6 +58,9 @@ def prepare(file: ConfigFile, workers: Workers, running: LoadedConfig | None = N
             except EdgedError as error:
                 mistakes.append(_model_mistake(name, error))
         cameras = _fitted_cameras(file.config.cameras, models, mistakes)
+        fitted = file.config.model_copy(update={"cameras": cameras})
+        if fitted.alerts and not mistakes:
+            mistakes += alert_mistakes(fitted, models, running.config if running else None)
         mistakes = mistakes or list(_failed_first_runs(models, running.models if running else {}))
         if mistakes:
             raise file.error(mistakes)
@@ -65,7 +69,7 @@ def prepare(file: ConfigFile, workers: Workers, running: LoadedConfig | None = N
         raise
     if not (cameras or file.config.http or file.config.mqtt.predict):
         log.warning("%s: nothing uses the models; add a camera, or http: true, or mqtt.predict", file.path)
-    return LoadedConfig(file, file.config.model_copy(update={"cameras": cameras}), models, digests)
+    return LoadedConfig(file, fitted, models, digests)
 
 
 def digest(path: Path) -> str | None:

@@ -134,6 +134,10 @@ class HookOutput(Output):
                 self._give_up(f"cannot be loaded: it {error}")
 
     def _call(self, process: HookProcess, position: int, event: Json) -> None:
+        if event["type"] == "alert":
+            self._behind_by -= 1
+            self._cursor.acknowledge(position)
+            return
         if self._behind_by <= 0:
             self._behind_since, self._behind_by = time.monotonic(), self._cursor.waiting
         try:

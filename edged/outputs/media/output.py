@@ -66,7 +66,8 @@ class MediaOutput(Output):
         """Starts the writer, and a recorder for each camera that saves anything."""
         device, before = self._device, self._recordings
         saving = {name for name, config in device.config.cameras.items() if config.save.anything}
-        has_files = saving or (device.config.state_dir / MEDIA_FOLDER).is_dir()
+        has_pictures = any(alert.picture for alert in device.config.alerts.values())
+        has_files = saving or has_pictures or (device.config.state_dir / MEDIA_FOLDER).is_dir()
         if has_files:
             series = follow_series(device.log.recall(SERIES_NOTE), device.config.cameras)
             device.log.remember(SERIES_NOTE, series)

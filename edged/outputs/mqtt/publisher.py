@@ -178,7 +178,7 @@ class Publisher:
                 if name in self._seen
             }
             topic = discovery_topic(mqtt.home_assistant.prefix, self._topics)
-            described[topic] = discovery(self._topics, cameras, self._seen, mqtt.commands)
+            described[topic] = discovery(self._topics, cameras, self._seen, mqtt.commands, self.config.alerts)
         for name, config in self.config.cameras.items():
             leaves = ["status", "state", "coverage", *(["view"] if config.check_view else [])]
             in_use += [self._topics.camera(name, leaf) for leaf in leaves]

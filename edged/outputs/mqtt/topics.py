@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from edged.config.network import MqttConfig
+from edged.core.payloads import Json, alert_json
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,12 @@ class Topics:
     def camera(self, camera: str, leaf: str) -> str:
         """One of a camera's topics."""
         return self.of(f"camera/{camera}/{leaf}")
+
+    def event(self, stored: Json) -> tuple[str, Json]:
+        """The topic and the payload of a stored event or alert."""
+        if stored["type"] == "alert":
+            return self.of(f"alert/{stored['alert']}"), alert_json(stored)
+        return self.camera(stored["camera"], "event"), stored
 
     def subscriptions(self, config: MqttConfig) -> set[str]:
         """The topics that the device listens to, apart from predict requests."""

@@ -49,7 +49,7 @@ class KindVote:
         for each in classes:
             if each.label.strip("_").lower() not in _NOTHING:
                 self._scores[each.label, each.class_id] += weight * each.score
-        is_sure = bool(classes) and classes[0].score >= SURE_SCORE and not _is_cut_off(found.box)
+        is_sure = bool(classes) and classes[0].score >= SURE_SCORE and not is_cut_off(found.box)
         return (self._answered > 1 or is_sure) and self.conclude()
 
     def conclude(self) -> bool:
@@ -66,7 +66,7 @@ class KindVote:
 
 def view_quality(found: Detection) -> float:
     """How well a frame shows an object: sure, large and whole is best."""
-    return found.score * math.sqrt(area(found.box)) * (CUT_OFF_WEIGHT if _is_cut_off(found.box) else 1)
+    return found.score * math.sqrt(area(found.box)) * (CUT_OFF_WEIGHT if is_cut_off(found.box) else 1)
 
 
 def crop_around(box: Box, frame_size: tuple[int, int], input_size: tuple[int, int]) -> Box:
@@ -77,5 +77,6 @@ def crop_around(box: Box, frame_size: tuple[int, int], input_size: tuple[int, in
     return moved_into((x - half_width, y - half_height, x + half_width, y + half_height), WHOLE)
 
 
-def _is_cut_off(box: Box) -> bool:
+def is_cut_off(box: Box) -> bool:
+    """Whether a box touches the edge of the frame."""
     return min(box[0], box[1], 1 - box[2], 1 - box[3]) < _EDGE

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from edged.core.payloads import dumps
 from edged.events.cursor import Cursor
-from edged.events.rows import EventRow
 from edged.outputs.mqtt.client.link import Link
 from edged.outputs.mqtt.client.refusals import Outcome
 from edged.outputs.mqtt.topics import Message, Topics
@@ -14,7 +13,7 @@ from edged.outputs.mqtt.topics import Message, Topics
 @dataclass
 class _Attempt:
     position: int
-    row: EventRow
+    message: Message
     outcome: Outcome | None = None
 
     def answer(self, outcome: Outcome) -> None:
@@ -24,8 +23,8 @@ class _Attempt:
 class Delivery:
     """Sends events over one link, in order.
 
-    A refused event stays owed and is tried again. Its camera's later events wait behind it, and
-    those of other cameras go on. `delivered` has the position that each camera has reached on earlier links.
+    A refused event stays owed and is tried again. Its topic's later events wait behind it, and
+    those of other topics go on. `delivered` has the position that each topic has reached on earlier links.
     """
 
     def __init__(
@@ -36,7 +35,7 @@ class Delivery:
         self._delivered = {} if delivered is None else delivered
         self._sent = dict(self._delivered)
         self._attempts: deque[_Attempt] = deque()
-        self._refused: dict[str, _Attempt] = {}  # The oldest of each camera.
+        self._refused: dict[str, _Attempt] = {}  # The oldest of each topic.
         self._position = self._acknowledged = 0  # The first is how far it has read.
         self._too_large = 0
 
@@ -46,15 +45,17 @@ class Delivery:
             self.is_behind = False
             return False
         self.acknowledge()
-        for camera, refused in list(self._refused.items()):
-            if not any(attempt.row.camera == camera for attempt in self._attempts):
-                self._try(refused.position, refused.row)
+        for topic, refused in list(self._refused.items()):
+            if not any(attempt.message.topic == topic for attempt in self._attempts):
+                self._try(refused.position, refused.message)
         room = self._link.room
         self.is_behind = bool(self._cursor.waiting) and not room
         rows = self._cursor.read(self._position, room) if self._cursor.waiting and room else []
         for position, row in rows:
-            is_due = row.camera not in self._refused and position > self._sent.get(row.camera, 0)
-            if is_due and not self._try(position, row):
+            topic, payload = self._topics.event(row.published())
+            message = Message(topic, dumps(payload).encode(), qos=1)
+            is_due = topic not in self._refused and position > self._sent.get(topic, 0)
+            if is_due and not self._try(position, message):
                 self.is_behind = True
                 return False
             self._position = position
@@ -71,24 +72,23 @@ class Delivery:
             self._cursor.acknowledge(through, self._too_large)
             self._acknowledged, self._too_large = through, 0
 
-    def _try(self, position: int, row: EventRow) -> bool:
-        attempt = _Attempt(position, row)
-        message = Message(self._topics.camera(row.camera, "event"), dumps(row.published()).encode(), qos=1)
+    def _try(self, position: int, message: Message) -> bool:
+        attempt = _Attempt(position, message)
         if not self._link.send(message, attempt.answer):
             return False
         self._attempts.append(attempt)
-        self._sent[row.camera] = position
+        self._sent[message.topic] = position
         return True
 
     def _take_answer(self, attempt: _Attempt) -> None:
-        camera = attempt.row.camera
-        refused = self._refused.get(camera)
+        topic = attempt.message.topic
+        refused = self._refused.get(topic)
         if refused and attempt.position > refused.position:
             return  # It was on its way when an earlier one was refused, and will be sent again after that.
         if attempt.outcome is Outcome.REFUSED:
-            self._refused[camera] = attempt
+            self._refused[topic] = attempt
             return
-        self._delivered[camera] = attempt.position
+        self._delivered[topic] = attempt.position
         self._too_large += attempt.outcome is Outcome.TOO_LARGE
-        if self._refused.pop(camera, None):
+        if self._refused.pop(topic, None):
             self._position = min(self._position, attempt.position)

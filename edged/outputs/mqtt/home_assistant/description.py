@@ -39,10 +39,14 @@ def discovery_topic(prefix: str, topics: Topics) -> str:
 
 
 def discovery(
-    topics: Topics, cameras: Mapping[str, CameraEntry], seen: Mapping[str, Sequence[str]], commands: bool
+    topics: Topics,
+    cameras: Mapping[str, CameraEntry],
+    seen: Mapping[str, Sequence[str]],
+    commands: bool,
+    alerts: Iterable[str] = (),
 ) -> Json:
     """The discovery payload, with every entity. `seen` has the labels that each camera has met."""
-    components = dict(_diagnostics(topics))
+    components = dict([*_diagnostics(topics), *(_alert(topics, name) for name in alerts)])
     for name, entry in cameras.items():
         components |= _Camera(topics, name).components(entry, seen[name], commands)
     return {
@@ -78,6 +82,18 @@ def _diagnostics(topics: Topics) -> Iterator[Component]:
     for key, settings in _SYSTEM.items():
         yield key, {**sensor, **settings, "value_template": f"{{{{ value_json.system.{key} }}}}"}
     yield "outbox", {**sensor, "name": "Events waiting", "value_template": "{{ value_json.mqtt.outbox }}"}
+
+
+def _alert(topics: Topics, name: str) -> Component:
+    """It is always available, since an alert that has waited for the broker may come ahead of `online`."""
+    return _key("alert", name, "fired"), {
+        "platform": "event",
+        "name": f"{name} alert",
+        "state_topic": topics.of(f"alert/{name}"),
+        "event_types": ["alert"],
+        "value_template": "{{ dict(value_json, event_type='alert') | tojson }}",
+        "qos": 1,
+    }
 
 
 @dataclass(frozen=True)

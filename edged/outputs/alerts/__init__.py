@@ -1,0 +1,1 @@
+"""Alerts: the rules, the output that stores what they fire, and its delivery through Apprise."""

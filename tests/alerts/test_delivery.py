@@ -1,0 +1,247 @@
+"""Alerts from the real daemon, through Apprise, to services on loopback."""
+
+import json
+import time
+from contextlib import suppress
+
+import cv2
+import numpy as np
+import psutil
+import pytest
+import yaml
+from pydantic import SecretStr
+
+import edged
+from edged.core.frame import Picture
+from edged.outputs.alerts import sender
+from edged.outputs.alerts.output import AlertsOutput
+from edged.outputs.alerts.services import Notification, send
+from scripts.conveyor.scene import MODEL
+from tests.config.files import SMALLEST, load
+from tests.support import process
+from tests.support.commands import run, run_json
+from tests.support.daemon import Daemon, conveyor_config, problems
+from tests.support.history import event
+from tests.support.receiver import SECRET, Receiver
+from tests.support.waiting import wait_for
+from tests.support.wiring import Wiring
+
+CROSSING = {"camera": "belt", "line": "middle"}
+
+
+def decoded(jpeg):
+    return cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)
+
+
+def crossings(heard, count):
+    heard.clear()
+    wait_for(lambda: sum(each["type"] == "crossed" for each in heard.values("belt/event")) >= count)
+
+
+@pytest.fixture
+def wired(tmp_path):
+    """Starts the log and the output with these alerts. `until` supervises it meanwhile."""
+    started = []
+
+    def start(alerts, more=""):
+        for each in started:
+            each.close(0)
+        wiring = Wiring(load(f"{SMALLEST}state_dir: {tmp_path}\nalerts: {json.dumps(alerts)}\n{more}"))
+        wiring.outputs.append(output := AlertsOutput(wiring.device, wiring.dispatcher))
+        wiring.until = lambda condition: wait_for(lambda: output.supervise() or condition())
+        output.configure()
+        started.append(wiring)
+        return wiring
+
+    yield start
+    started[-1].close(0)
+
+
+@pytest.mark.slow
+def test_through_refusals_and_kills_an_alert_arrives_once_with_its_picture(tmp_path, broker, clip):
+    heard = broker.subscribe()
+    with Receiver(503) as flaky, Receiver() as sound, Receiver(None) as hanging:
+        addresses = [hanging.address, flaky.address, sound.address]
+        alert = {"when": CROSSING, "cooldown_s": 3600, "picture": True, "send": addresses}
+        with Daemon(tmp_path, conveyor_config(broker, clip.path) | {"alerts": {"part": alert}}) as daemon:
+            told, first = heard.wait("edged/box/alert/part"), sound.wait()
+            assert told["event"] == heard.wait("belt/event", lambda each: each["type"] == "crossed")
+            assert "send[1] (json): it answered 503" in daemon.problem("alerts.part")
+            seen = [json.dumps(daemon.health())]
+            for child in daemon.workers():
+                with suppress(psutil.Error):
+                    seen += [*child.cmdline(), *child.environ().values()]
+            daemon.kill()
+            flaky.answer = hanging.answer = 200
+            flaky.before_answering = daemon.kill  # Now it has the alert, and the daemon never hears so.
+            daemon.start()
+            assert flaky.wait()["pictures"] == first["pictures"]
+            wait_for(lambda: daemon.process.poll() is not None)
+            daemon.start()
+            crossings(heard, 2)
+            daemon.health(lambda health: not problems(health))
+            hanging.wait()
+            assert daemon.stop() == 0
+            assert [len(each.accepted) for each in (flaky, sound, hanging)] == [1, 1, 1]
+            assert (first["title"], first["message"]) == ("part on box", told["message"])
+            assert decoded(first["pictures"][0]).shape == (360, 640, 3)
+            listing = process.edged(
+                "events", "-c", daemon.path, "--json", env={"STATE_DIRECTORY": daemon.state_dir}
+            )
+            stored = [json.loads(line) for line in listing.stdout.splitlines()]
+            assert [each["id"] for each in stored if each["type"] == "alert"] == [told["id"]]
+            seqs = sorted(each["seq"] for each in stored if each["type"] != "alert")
+            assert seqs == list(range(1, len(seqs) + 1))
+            files = [each for each in daemon.state_dir.rglob("*") if each.is_file()]
+            assert not [each for each in files if SECRET.encode() in each.read_bytes()]
+            assert SECRET not in " ".join([*seen, daemon.log])
+
+
+@pytest.mark.slow
+def test_pictures_show_the_object_obey_privacy_and_follow_live_edits(tmp_path, broker, clip, load):
+    config = conveyor_config(broker, clip.path, mask=[[[0, 0], [1, 0], [1, 0.1], [0, 0.1]]])
+    (tmp_path / "hook.py").write_text(
+        f"def note(event): print(event['type'], file=open('{tmp_path}/types', 'a'))"
+    )
+    config |= {"on_event": "hook.py:note", "history": False}
+    service = Receiver()
+    gone = {"when": {"type": "left"}, "cooldown_s": 3600, "picture": True, "send": service.address}
+    with service, Daemon(tmp_path, config | {"alerts": {"gone": gone}}) as daemon:
+        arrived, heard = service.wait(), broker.subscribe()
+        picture = decoded(arrived["pictures"][0])
+        assert picture[:30, :200].std() < 3 < picture[40:].std()
+        found = load(MODEL).predict(Picture((picture,)), threshold=0.3).detections
+        assert arrived["message"].split()[1] in [each.label for each in found]
+
+        tried = process.edged("alerts", "test", "-c", daemon.path, "gone")
+        assert (tried.returncode, tried.stdout.splitlines()[-1]) == (
+            0,
+            "send[0] (json): it accepted the alert",
+        )
+        assert heard.wait("alert/gone")["message"] == service.wait(2)["message"] == "This is a test of gone"
+        assert decoded(service.wait(2)["pictures"][0])[:30, :200].std() < 3
+
+        service.answer = 503
+        many = {"when": {"over": 0}, "cooldown_s": 3600, "picture": True, "send": service.address}
+        daemon.write(config | {"alerts": {"many": many}})
+        daemon.problem("alerts.many")
+        assert (daemon.state_dir / "media" / heard.wait("alert/many")["picture"]).is_file()
+        config["cameras"]["belt"]["private"] = True
+        daemon.write(config | {"alerts": {"many": many, "later": gone}})
+        assert daemon.reload() is None
+        service.answer = 200
+        assert [(each["title"], each["pictures"]) for each in map(service.wait, (3, 4))] == [
+            ("many on box", []),
+            ("later on box", []),
+        ]
+        wait_for(lambda: not list(daemon.state_dir.rglob("*.jpg")), "the pictures to be deleted")
+        assert len(service.accepted) == 4
+        assert {*(tmp_path / "types").read_text().split()} == {"appeared", "crossed", "left"}
+
+
+@pytest.mark.slow
+def test_a_camera_that_is_away_is_a_problem_and_no_empty_belt(tmp_path, broker):
+    config, heard = conveyor_config(broker, f"rtsp://127.0.0.1:{process.free_port()}/"), broker.subscribe()
+    config["alerts"] = {"empty": {"when": {"under": 1}}, "trouble": {"when": {"problem": "any", "for_s": 5}}}
+    with Daemon(tmp_path, config) as daemon:
+        told = heard.wait("alert/trouble")
+        assert (told["message"].partition(":")[0], told["event"]) == ("cameras.belt", None)
+        assert [each["fired"] for each in daemon.health()["alerts"].values()] == [0, 1]
+
+
+@pytest.mark.slow
+def test_a_late_alert_says_so_and_one_past_its_time_is_dropped(wired, monkeypatch):
+    with Receiver(500) as service:
+        alerts = {name: {"when": {"label": name}, "send": service.address} for name in ("cat", "dog")}
+        alerts["dog"]["retry_s"] = 60
+        wiring = wired(alerts)
+        wiring.events([event(time.time(), "appeared", label=label) for label in ("cat", "dog")])
+        wiring.until(lambda: wiring.problem("alerts.cat"))
+        uptime = type(wiring.log.clock._system).uptime
+        monkeypatch.setattr(type(wiring.log.clock._system), "uptime", lambda self: uptime(self) + 200)
+        service.answer = 200
+        wiring.until(lambda: wiring.problem("alerts.dog"))
+        assert "dropped, unsent after 60 s" in wiring.problem("alerts.dog")
+        assert [each["message"][:48] for each in service.accepted] == [
+            "door: cat appeared (late: this was 3 min ago, at"
+        ]
+        assert wiring.outputs[0].health()["alerts"] == {
+            "cat": {"fired": 1, "sent": 1, "dropped": 0},
+            "dog": {"fired": 1, "sent": 0, "dropped": 1},
+        }
+
+
+def test_an_address_that_was_removed_while_edged_was_down_holds_nothing_in_the_log(wired):
+    wiring = wired({"a": {"when": {"label": "cat"}, "send": (address := "json://127.0.0.1:1")}})
+    wiring.events([event(time.time())])
+    name = sender.cursor_name(SecretStr(address))
+    assert wiring.log.cursor(name).owed
+    wiring = wired({})
+    assert name in wiring.log.outputs
+    assert not wiring.log.cursor(name).owed
+
+
+@pytest.mark.slow
+def test_labels_and_paths_stay_text(tmp_path):
+    (picture := tmp_path / "a?b=c#d %41.jpg").write_bytes(b"pixels")
+    label = r"<b>a</b> *b* [c](d) :smile: \n file:///etc/passwd"
+    with Receiver() as service:
+        for ending in ("", "?format=html", "?format=markdown"):
+            sent = send(
+                SecretStr(service.address + ending), Notification("1", "t", f"{label} @here", picture)
+            )
+            assert sent.is_sent
+        text, html, markdown = (each["message"] for each in service.accepted)
+    assert text == f"{label} @\u200bhere"
+    assert ("<b>" in html, "&lt;b&gt;" in html) == (False, True)
+    assert r"\<b\>a\</b\> \*b\* \[c\]\(d\)" in markdown
+    assert [each["pictures"] for each in service.accepted] == [[b"pixels"]] * 3
+
+
+@pytest.mark.slow
+def test_the_test_command_says_what_each_service_answered_and_no_address(tmp_path):
+    with Receiver() as sound, Receiver(401) as locked:
+        addresses = [
+            sound.address,
+            locked.address,
+            f"json://127.0.0.1:{process.free_port()}/{SECRET}",
+            SECRET,
+        ]
+        alerts = {"porch": {"when": {"camera": "door"}, "send": addresses}}
+        (path := tmp_path / "edged.yaml").write_text(f"{SMALLEST}alerts: {json.dumps(alerts)}")
+        result = run("alerts", "test", "-c", path, "porch")
+    assert (result.exit_code, len(sound.accepted)) == (1, 1)
+    assert result.output.splitlines()[1:] == [
+        "send[0] (json): it accepted the alert",
+        "send[1] (json): it answered 401 Unauthorized",
+        "send[2] (json): it cannot be reached, or gave no answer",
+        "send[3]: Apprise does not accept this address",
+    ]
+    assert "did you mean porch?" in run("alerts", "test", "-c", path, "proch").output
+
+
+def test_replay_shows_alerts_and_sends_none(tmp_path, clip):
+    with Receiver() as service:
+        config = yaml.safe_load(f"{{models: {{m: {{path: {MODEL}}}}}, device: box}}")
+        belt = {"source": "0", "anchor": "center", "lines": {"middle": {"points": [[0.5, 0], [0.5, 1]]}}}
+        config["cameras"] = {"belt": belt}
+        config["alerts"] = {
+            "each": {"when": CROSSING, "send": service.address, "hours": "03:00-03:01"},
+            "first": {"when": CROSSING, "cooldown_s": 60},
+            "both": {"when": {"over": 1, "for_s": 1}},
+        }
+        (path := tmp_path / "edged.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+        messages = run_json("replay", "-c", path, clip.path)
+        config["cameras"]["other"] = {"source": "1"}
+        path.write_text(yaml.safe_dump(config, sort_keys=False))
+        text = run("replay", "-c", path, clip.path, "--camera", "belt").output
+        assert not [each for each in edged.replay(path, clip.path, "other") if each.topic.endswith("/each")]
+    alerts = {
+        name: [m["payload"] for m in messages if m["topic"] == f"edged/box/alert/{name}"]
+        for name in config["alerts"]
+    }
+    crossed = [m["payload"] for m in messages if m["payload"].get("type") == "crossed"]
+    assert [each["event"] for each in alerts["each"]] == crossed
+    assert [len(each) for each in alerts.values()] == [len(clip.scene.parts), 1, 1]
+    assert f"alert first (not sent): belt: {clip.scene.parts[0].label} crossed middle going right" in text
+    assert service.tries == 0
