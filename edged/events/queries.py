@@ -69,6 +69,22 @@ def find_events(history: Reader, query: EventQuery) -> Iterator[list[Json]]:
         after = rows[-1][:2]
 
 
+def find_choices(history: Reader) -> Iterator[list[Json]]:
+    """Yields one batch: each camera, label and kind that occur together in the events or the counts."""
+    select = (
+        "SELECT DISTINCT camera, label, kind FROM events WHERE in_history"
+        f" UNION SELECT DISTINCT camera, label, NULL FROM counts LIMIT {MAX_LIMIT}"
+    )
+    yield [
+        {
+            key: name
+            for key, name in zip(("camera", "label", "kind"), row, strict=True)
+            if isinstance(name, str)
+        }
+        for row in history.read(lambda db: db.execute(select).fetchall())
+    ]
+
+
 def _with_missing(event: Json, media: Path) -> Json:
     """The event, with `missing` listing `picture` or `clip` if the file that it names is not on the disk."""
     missing = [

@@ -2,11 +2,14 @@
 
 import csv
 import io
+import re
 import subprocess
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import pytest
+from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import expect
 
 from tests.support import needs
@@ -114,7 +117,7 @@ def test_media_is_served_in_ranges_and_only_from_its_folder(shop):
 def test_the_page_shows_a_days_chart_visits_and_clips(shop, open_page, screen):
     page = open_page(shop.http.link, timezone_id="America/Lima", **screen)
     page.get_by_role("link", name="History").click()
-    expect(page.locator("#no-past")).to_be_visible()
+    expect(page.locator("#past-note")).to_contain_text("holds nothing")
     page.get_by_label("Day", exact=True).fill(str(DAY))
     visits = page.locator("#past li")
     expect(visits).to_have_count(24)
@@ -132,6 +135,7 @@ def test_the_page_shows_a_days_chart_visits_and_clips(shop, open_page, screen):
 
     with page.expect_download() as download:
         page.get_by_role("link", name="Download CSV").click()
+    assert download.value.path().read_bytes().startswith(b"\xef\xbb\xbfstart,camera,")  # As Excel needs.
     assert f"{DAY}T09:00:00+05:30,belt,middle,person,right,4,3600" in download.value.path().read_text()
 
     page.get_by_label("Label").select_option("robin")
@@ -143,3 +147,128 @@ def test_the_page_shows_a_days_chart_visits_and_clips(shop, open_page, screen):
     expect(page.locator("video")).to_have_js_property("videoWidth", 160)
     page.keyboard.press("Escape")
     expect(page.locator("video")).to_have_count(0)
+
+
+def history_page(shop, open_page, filters, **options):
+    page = open_page(shop.http.link, **options)
+    page.goto(f"{shop.http.url}#history?{filters}")
+    return page
+
+
+def change_status(page):
+    """Returns entries that, once set, replace those of the daemon's status."""
+    entries = {}
+
+    def answer(route):
+        with suppress(PlaywrightError):  # The page has closed.
+            route.fulfill(json=route.fetch().json() | entries)
+
+    page.route("**/page/status", answer)
+    return entries
+
+
+@pytest.mark.slow
+def test_filters_hold_and_their_lists_are_whole(shop, open_page):
+    page = history_page(shop, open_page, "day=yesterday")
+    day, label, visits = (
+        page.get_by_label("Day", exact=True),
+        page.get_by_label("Label"),
+        page.locator("#past li"),
+    )
+    today = date.fromisoformat(shop.http.ask("/page/status").json["today"])
+    expect(day).to_have_value(str(today - timedelta(days=1)))
+    expect(page.locator("#past-note")).to_contain_text("holds nothing")
+    expect(page.get_by_label("Camera").locator("option")).to_have_text(["All cameras", "belt", "yard"])
+    assert set(label.locator("option").all_inner_texts()) == {
+        "All labels",
+        MARKUP,
+        "=1+1",
+        "bird",
+        "person",
+        "robin",
+    }
+
+    day.fill(str(DAY))
+    label.select_option("robin")
+    expect(visits).to_have_count(1)
+    for way_back in (page.go_back, page.get_by_role("link", name="History").click):
+        page.get_by_role("link", name="Live").click()
+        expect(label).to_be_hidden()
+        way_back()
+        expect(visits).to_be_visible()
+        assert (day.input_value(), label.input_value()) == (str(DAY), "robin")
+    label.select_option("person")
+    expect(visits).to_have_count(24)
+    page.go_back()
+    expect(label).to_have_value("robin")
+
+
+@pytest.mark.slow
+def test_a_slow_day_shows_nothing_of_the_last_and_an_empty_one_says_why(shop, open_page):
+    page, held = history_page(shop, open_page, f"day={DAY}"), []
+    note, day = page.locator("#history-note"), page.get_by_label("Day", exact=True)
+    expect(page.locator(".chart")).to_be_visible()
+    page.route(re.compile("counts.csv"), lambda route: held.append(route))
+    page.get_by_label("The day before").click()
+    expect(note).to_have_text("Loading…")
+    expect(page.locator(".chart:visible, #counts-csv:visible, #past li:visible")).to_have_count(0)
+    page.unroute_all()
+    expect(note).to_be_hidden()
+    expect(page.locator("#counts-csv")).to_have_attribute(
+        "href", re.compile(f"day={DAY - timedelta(days=1)}")
+    )
+
+    day.fill(str(DAY - timedelta(days=40)))
+    expect(page.locator("#past-note")).to_have_text("Events are kept for 30 days, so this day’s are gone.")
+    day.fill("2999-01-01")
+    expect(note).to_have_text("This day is still to come.")
+    page.goto(f"{shop.http.url}#history?day=<b>soon")
+    expect(note).to_contain_text("asks for the day “<b>soon”")
+
+
+@pytest.mark.slow
+def test_an_hours_numbers_stay_and_hours_to_come_say_so(shop, open_page):
+    page = open_page(shop.http.link)
+    status, last = change_status(page), ["23"]
+
+    def up_to_now(route):
+        route.fulfill(json=[row for row in route.fetch().json() if row["start"][11:13] <= last[0]])
+
+    page.route(re.compile("counts.csv"), up_to_now)
+    page.goto(f"{shop.http.url}#history?day={DAY}")
+    readout = page.locator(".readout")
+    expect(readout).to_have_text("09:00: 0 left ←, 4 right →")
+    page.get_by_role("link", name="Download CSV").focus()
+    for key in ("Tab", "ArrowRight"):
+        page.keyboard.press(key)
+    expect(readout).to_have_text("10:00: 1 left ←, 0 right →")
+    last[0], status["events"] = "11", shop.past[:1]  # Any new event makes it load again.
+    expect(page.locator(".chart figcaption")).to_contain_text("still to come")
+    expect(readout).to_have_text("10:00: 1 left ←, 0 right →")
+    for _ in range(2):
+        page.keyboard.press("ArrowRight")
+    expect(readout).to_have_text("12:00: still to come")
+
+
+@pytest.mark.slow
+def test_new_visits_go_on_after_show_older_and_after_midnight(shop, open_page):
+    """The page is shown the history as it was: first up to an earlier event, and on an earlier day."""
+    page = open_page(shop.http.link)
+    status, upto = change_status(page), [f"&before={shop.past[30]['id']}"]
+    status["today"] = str(DAY)
+    page.route(
+        re.compile(r"/events\?day"),
+        lambda route: route.continue_(
+            url=route.request.url + ("" if "before" in route.request.url else upto[0])
+        ),
+    )
+    page.get_by_role("link", name="History").click()
+    visits = page.locator("#past li")
+    page.get_by_role("button", name="Show older").click()
+    expect(visits).to_have_count(25)
+    upto[0], status["events"] = "", shop.past[:1]
+    expect(visits).to_have_count(32)
+    expect(visits.first).to_contain_text("robin")
+    status["today"] = str(DAY + timedelta(days=1))
+    expect(page.get_by_label("Day", exact=True)).to_have_value(status["today"])
+    expect(visits).to_have_count(0)

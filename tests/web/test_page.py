@@ -122,7 +122,13 @@ def test_a_classifier_has_its_label_as_text_and_only_the_tools_that_apply(
     config["cameras"]["belt"]["threshold"] = 0
     with serving(tmp_path, config) as daemon:
         page = open_page(daemon.http.link, **PHONE)
-        expect(page.locator(".classes li").first).to_have_text(re.compile(r".+ \d+%"))
+        expect(page.locator(".classes li").last).to_have_text(re.compile(r"This frame: .+ \d+%"))
+
+        def leads():
+            published = daemon.http.ask("/page/status").json["cameras"]["belt"]["state"]["label"]
+            return published and page.locator(".classes li").first.inner_text() == published
+
+        wait_for(leads)
         assert page.locator(".classes").evaluate("list => list.firstChild.offsetHeight") >= 20
         expect(page.locator("[data-kind]:visible")).to_have_text(["Ignore area", "Set region"])
 

@@ -20,7 +20,7 @@ from edged.outputs.web.answers import JSON, Refusal, switch
 DEFAULT_LIMIT = 1000  # Of events, where the request names no period.
 MAX_QUERIES = 8
 
-_PARAMETERS = ("since", "day", "camera", "label", "local", "csv", "json")
+_PARAMETERS = ("since", "day", "camera", "label", "local", "csv", "json", "bom")
 
 Batches = Iterable[list[Json]]
 
@@ -38,6 +38,7 @@ class HistoryRoutes:
         return [
             web.get("/events", self._events, allow_head=False),
             web.get("/counts.csv", self._counts, allow_head=False),
+            web.get("/page/choices", self._choices, allow_head=False),
         ]
 
     async def _events(self, request: web.Request) -> web.StreamResponse:
@@ -66,6 +67,9 @@ class HistoryRoutes:
         columns = await asyncio.to_thread(counts.count_columns, self._device.log.reader, query, cameras)
         return await self._answer(request, find, columns)
 
+    async def _choices(self, request: web.Request) -> web.StreamResponse:
+        return await self._answer(request, queries.find_choices, None)
+
     async def _answer(
         self, request: web.Request, find: Callable[[Reader], Batches], columns: Sequence[str] | None
     ) -> web.StreamResponse:
@@ -81,6 +85,9 @@ class HistoryRoutes:
             yield from find(history)
 
         pieces = to_csv(columns, batches()) if columns else _to_json(batches())
+        # Without the mark, Excel does not take the file for UTF-8. With it, a script misreads the first name.
+        if columns and switch(request, "bom"):
+            pieces = (piece if number else f"\ufeff{piece}" for number, piece in enumerate(pieces))
         answer = web.StreamResponse(headers={"Content-Type": "text/csv; charset=utf-8" if columns else JSON})
         self._queries += 1
         try:

@@ -45,6 +45,7 @@ class PageRoutes:
                 "events": device.log.recent(RECENT_EVENTS),
                 "config_path": str(device.config_path),
                 "has_history": device.config.history is not None,
+                "keep_days": config.history and config.history.keep_days,
                 "today": now.date().isoformat(),
                 "utc_offset_s": offset.total_seconds() if (offset := now.utcoffset()) else 0,
             }
@@ -55,6 +56,8 @@ class PageRoutes:
         return {
             "state": self._device.state(name),
             "model": camera.model,
+            "private": camera.private,
+            "paused": self._device.log.is_paused(name),
             "anchor": camera.anchor,
             "tools": _TOOLS.get(model.task, ("region",)) if model else (),
             **camera.model_dump(mode="json", include=_SHAPE_KEYS, by_alias=True, exclude_defaults=True),

@@ -1,13 +1,15 @@
 // A camera's card: its picture, its counts and its rates.
 
+import { Controls } from "./controls.js";
 import { element, fill, fromTemplate, setBadge, setText, svgElement } from "./dom.js";
 import { Editor } from "./editor.js";
 import { Plot } from "./plot.js";
-import { crossings, total } from "./words.js";
+import { crossings, privacyOf, total } from "./words.js";
 
 const ABSENT = {
   offline: "The camera is offline",
   paused: "The camera is paused",
+  closed: "The camera is outside its hours",
   unknown: "The device does not answer",
 };
 
@@ -16,8 +18,12 @@ export class CameraCard {
   inView = false;
   #plots = [new Plot("Camera", "fps"), new Plot("Inferred", "fps"), new Plot("Latency", "ms")];
   #editor;
+  #controls;
   #observer;
-  #state = "offline";
+  #absence = null; // Why the camera gives no pictures.
+  #privacy = null;
+  #label; // What a classifier has published: null if it is unknown, and undefined for other models.
+  #classes = [];
   #failure = null;
   #painted = false;
   #decoding = false;
@@ -25,6 +31,7 @@ export class CameraCard {
 
   constructor(name, onViewChange) {
     this.#editor = new Editor(name, this.root);
+    this.#controls = new Controls(name, this.root);
     setText(this.#find("h2"), name);
     this.#find(".picture").setAttribute("aria-label", `Live picture of ${name}`);
     this.#find(".plots").append(...this.#plots.map((plot) => plot.root));
@@ -35,9 +42,14 @@ export class CameraCard {
     this.#observer.observe(this.#find(".stage"));
   }
 
-  update(camera, health = { state: "offline" }, configPath) {
+  update(camera, health = { state: "offline" }, configPath, problem) {
     this.#editor.update(camera, configPath);
-    this.#setState(health.state);
+    this.#controls.update(camera, health);
+    if (privacyOf(camera) !== this.#privacy) this.#erase();
+    [this.#privacy, this.#label] = [privacyOf(camera), camera.state.label];
+    this.#find(".private").hidden = !camera.private;
+    const absent = ABSENT[health.reason === "closed" ? "closed" : health.state];
+    this.#setState(health.state, absent && problem ? `${absent}: ${problem}` : absent);
     const reason = health.reason === health.state ? null : health.reason; // The other badge says that.
     setBadge(this.#find(".coverage"), health.watching ? "watching" : reason && `not watching: ${reason}`);
     setText(this.#find(".model"), camera.model);
@@ -48,7 +60,8 @@ export class CameraCard {
   }
 
   disconnect() {
-    this.#setState("unknown");
+    this.#label &&= null;
+    this.#setState("unknown", ABSENT.unknown);
     setBadge(this.#find(".coverage"), null);
   }
 
@@ -56,7 +69,7 @@ export class CameraCard {
   setFailure(failure) {
     if (failure === this.#failure) return;
     this.#failure = failure;
-    this.#setState(this.#state);
+    this.#showAbsence();
   }
 
   // A phone that cannot keep up skips to the newest picture.
@@ -82,11 +95,23 @@ export class CameraCard {
 
   #find = (selector) => this.root.querySelector(selector);
 
-  #setState(state) {
-    this.#state = state;
+  #setState(state, absence) {
+    this.#absence = absence;
     setBadge(this.#find(".state"), state);
-    setText(this.#find(".absent"), ABSENT[state] ?? this.#failure ?? (this.#painted ? "" : "Waiting for a picture…"));
-    if (state !== "online") this.#annotate({ anchors: [], classes: [] });
+    this.#showAbsence();
+    if (state === "online") this.#showClasses();
+    else this.#annotate({ anchors: [], classes: [] });
+  }
+
+  #showAbsence() {
+    setText(this.#find(".absent"), this.#absence ?? this.#failure ?? (this.#painted ? "" : "Waiting for a picture…"));
+  }
+
+  // A camera that is paused or offline sends no picture to replace the last.
+  #erase() {
+    const canvas = this.#find(".picture");
+    canvas.getContext("2d").clearRect(0, 0, canvas.width, canvas.height);
+    this.#painted = false;
   }
 
   #paint(bitmap) {
@@ -99,20 +124,26 @@ export class CameraCard {
     canvas.getContext("2d").drawImage(bitmap, 0, 0);
     bitmap.close();
     this.#painted = true;
-    this.#setState(this.#state);
+    this.#showAbsence();
   }
 
   #annotate({ anchors, classes }) {
+    this.#classes = classes;
     const dot = ([x, y]) => svgElement("circle", { cx: `${100 * x}%`, cy: `${100 * y}%`, r: 4 });
-    const line = ([label, score]) => element("li", "", `${label} ${Math.round(100 * score)}%`);
     fill(this.#find(".anchors"), anchors.map(dot));
-    fill(this.#find(".classes"), classes.map(line));
+    this.#showClasses();
+  }
+
+  // The published label leads. The guesses are those for one frame, and may differ from it.
+  #showClasses() {
+    const guesses = this.#classes.map(([label, score]) => `${label} ${Math.round(100 * score)}%`).join(" · ");
+    const lines = this.#label === undefined ? [] : [this.#label ?? "unknown", guesses && `This frame: ${guesses}`];
+    fill(this.#find(".classes"), lines.map((line) => element("li", "", line)));
   }
 }
 
-function counts({ label, objects = {}, zones = {}, zone_labels = {}, lines = {}, kinds = {} }) {
+function counts({ objects = {}, zones = {}, zone_labels = {}, lines = {}, kinds = {} }) {
   return [
-    ...(label ? [["now", label]] : []),
     ...Object.entries(lines).map(([name, entry]) => [name, crossings(entry)]),
     ...Object.entries(zone_labels).map(([name, now]) => [name, now ?? "unknown"]),
     ...Object.entries(zones).map(([name, inside]) => [`in ${name}`, total(inside)]),

@@ -26,6 +26,17 @@ export function fill(parent, children) {
   }
 }
 
+// Makes these very elements the children. Those that are in place are not moved, which would take their focus.
+export function arrange(parent, children) {
+  const wanted = new Set(children);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstElementChild;
+  for (const child of children) {
+    if (child === next) next = next.nextElementSibling;
+    else parent.insertBefore(child, next);
+  }
+}
+
 export const setText = (parent, text) => fill(parent, text ? [new Text(text)] : []);
 
 // `options` are pairs of a value and its text.

@@ -1,120 +1,136 @@
-// The history view: filters, the day's counts, and past events. The filters are kept in the page's address.
+// The history view: a day's counts and past events, for the filters in the page's address.
 
-import { charts } from "./chart.js";
-import { byId, fill, setOptions, setText } from "./dom.js";
-import { thumbnail } from "./player.js";
+import { showCharts } from "./chart.js";
+import { arrange, byId, setText } from "./dom.js";
+import { Filters, addDays, isDate } from "./filters.js";
+import { closePlayer, forgetPictures } from "./player.js";
 import { getJson, query } from "./requests.js";
-import { eventRow } from "./words.js";
+import { Visits } from "./visits.js";
+import { privacyOf } from "./words.js";
 
-const PAGE = 24;
 const TIMEOUT_MS = 30_000;
 const REFRESH_MS = { afterEvent: 3000, quiet: 60_000 };
-const FILTERS = ["day", "camera", "label", "type"];
 
 export class HistoryView {
-  #fields = byId("filters").elements;
+  #filters = new Filters();
   #status = null;
   #visible = false;
-  #filters = null; // Those of what is shown. A new object makes the answers that are under way stale.
-  #rows = new Map(); // The list's items by event id, newest first.
-  #labels = new Set();
-  #loaded = { at: 0, newestId: null };
+  #privacy = null;
+  #shown = null; // The filters, and what is loaded for them. A new object makes answers that are under way stale.
+  #hasChoices = false;
 
   constructor() {
-    for (const name of FILTERS) this.#fields[name].onchange = ({ target }) => this.#choose({ [name]: target.value });
-    this.#fields.earlier.onclick = () => this.#choose({ day: this.#dayPlus(-1) });
-    this.#fields.later.onclick = () => this.#choose({ day: this.#dayPlus(1) });
-    byId("filters").onsubmit = (event) => event.preventDefault();
-    byId("older").onclick = () => this.#guarded((filters) => this.#loadEvents(filters, [...this.#rows.keys()].at(-1)));
+    byId("older").onclick = () => this.#load(({ visits }) => visits.loadOlder());
   }
 
   setVisible(visible) {
-    [this.#visible, this.#filters] = [visible, null];
-    if (!visible) byId("player").close();
-    else if (this.#status) this.update(this.#status);
+    this.#visible = visible;
+    closePlayer();
+    if (!visible) this.#hasChoices = false;
+    if (this.#status) this.update(this.#status);
   }
 
   update(status) {
     this.#status = status;
-    if (!this.#visible) return;
-    const newestId = status.events.at(-1)?.id;
-    const wait = newestId === this.#loaded.newestId && byId("history-failure").hidden ? "quiet" : "afterEvent";
-    if (!this.#filters) this.#readAddress();
-    else if (performance.now() - this.#loaded.at < REFRESH_MS[wait]) return;
-    this.#loaded = { at: performance.now(), newestId };
-    // Once older events are in the list, it holds still.
-    const loads = (filters) => [this.#loadCounts(filters), this.#rows.size <= PAGE && this.#loadEvents(filters)];
-    this.#guarded((filters) => Promise.all(loads(filters)));
-  }
-
-  #readAddress() {
-    const defaults = { day: this.#status.today, camera: "", label: "", type: "left,changed" };
-    const given = new URLSearchParams(location.hash.split("?")[1]);
-    this.#filters = Object.fromEntries(FILTERS.map((name) => [name, given.get(name) ?? defaults[name]]));
-    this.#rows = new Map();
-    for (const name of ["day", "type"]) {
-      // Setting a date that is being typed would start the typing again.
-      if (this.#fields[name].value !== this.#filters[name]) this.#fields[name].value = this.#filters[name];
+    const privacy = Object.entries(status.cameras).map(([name, camera]) => name + privacyOf(camera)).join();
+    if (this.#privacy !== null && privacy !== this.#privacy) {
+      forgetPictures();
+      this.#clear();
     }
-    this.#showFilters();
+    this.#privacy = privacy;
+    if (!this.#visible) return;
+    const filters = this.#filters.read(status.today);
+    const key = JSON.stringify([filters, status.keep_days]);
+    if (key !== this.#shown?.key) this.#begin(filters, key);
+    this.#refresh();
   }
 
-  #choose(change) {
-    location.replace(`#history?${new URLSearchParams({ ...this.#filters, ...change })}`);
+  #clear() {
+    this.#shown = null;
+    showCharts([]);
+    arrange(byId("past"), []);
+    for (const id of ["counts-card", "past-card", "history-failure"]) byId(id).hidden = true;
   }
 
-  #dayPlus(days) {
-    return new Date(Date.parse(this.#filters.day || this.#status.today) + days * 86_400_000).toISOString().slice(0, 10);
+  #begin(filters, key) {
+    const { cameras, has_history } = this.#status;
+    const obstacle = obstacleTo(filters.day, this.#status);
+    this.#clear();
+    const visits = new Visits(filters, cameras);
+    this.#shown = { key, filters, visits, obstacle, work: Promise.resolve(), loads: 0, loadedAt: -Infinity };
+    this.#filters.show(filters);
+    this.#filters.offer(Object.keys(cameras).map((camera) => ({ camera })));
+    byId("filters").hidden = !has_history;
+    setText(byId("history-note"), obstacle ?? "Loading…");
   }
 
-  #showFilters() {
-    const { day, camera, label } = this.#filters;
-    const options = (all, names) => [["", all], ...[...new Set(names)].filter(Boolean).sort().map((name) => [name, name])];
-    setOptions(this.#fields.camera, options("All cameras", [...Object.keys(this.#status.cameras), camera]), camera);
-    setOptions(this.#fields.label, options("All labels", [...this.#labels, label]), label);
-    this.#fields.later.disabled = !day || day >= this.#status.today;
+  #refresh() {
+    const [shown, newestId] = [this.#shown, this.#status.events.at(-1)?.id];
+    const wait = newestId === shown.newestId && byId("history-failure").hidden ? "quiet" : "afterEvent";
+    if (shown.obstacle || shown.loads || performance.now() - shown.loadedAt < REFRESH_MS[wait]) return;
+    Object.assign(shown, { loadedAt: performance.now(), newestId });
+    this.#load(() => Promise.all([this.#loadCounts(shown), shown.visits.loadNewest()]));
   }
 
-  async #guarded(load) {
-    const filters = this.#filters;
-    const failure = await load(filters).then(() => null, (error) => error.message);
-    if (filters !== this.#filters) return;
+  // One load follows the other, so that each builds on the list that the last has left.
+  async #load(work) {
+    const shown = this.#shown;
+    shown.loads += 1;
+    shown.work = shown.work.then(() => work(shown)).then(() => null, (error) => error.message);
+    const failure = await shown.work;
+    shown.loads -= 1;
+    if (shown !== this.#shown) return;
+    setText(byId("history-note"), "");
     byId("history-failure").hidden = !failure;
     setText(byId("history-failure"), `The history cannot be shown: ${failure}.`);
-    if (failure && !this.#rows.size) for (const id of ["past", "charts"]) fill(byId(id), []);
-    this.#showFilters();
+    if (failure) return;
+    this.#showVisits(shown);
+    this.#loadChoices();
   }
 
-  async #loadCounts(filters) {
-    const { day, camera, label } = filters;
+  async #loadCounts(shown) {
+    const { day, camera, label } = shown.filters;
     const address = `counts.csv?${query({ day, camera, label, local: true })}`;
     const rows = day ? await getJson(`${address}&json`, TIMEOUT_MS) : [];
-    if (filters !== this.#filters) return;
-    for (const row of rows) this.#labels.add(row.label);
+    if (shown !== this.#shown) return;
+    this.#filters.offer(rows);
     byId("counts-card").hidden = !rows.length;
-    Object.assign(byId("counts-csv"), { href: address, download: `${this.#status.device}-counts-${day}.csv` });
-    fill(byId("charts"), charts(rows, Date.parse(this.#status.health.time)));
+    Object.assign(byId("counts-csv"), { href: `${address}&bom`, download: `${this.#status.device}-counts-${day}.csv` });
+    showCharts(rows, Date.parse(this.#status.health.time));
   }
 
-  async #loadEvents(filters, before) {
-    const found = await getJson(`events?${query({ ...filters, before, limit: PAGE + 1, local: true })}`, TIMEOUT_MS);
-    if (filters !== this.#filters) return;
-    const page = found.reverse().slice(0, PAGE).map((event) => {
-      const known = this.#rows.get(event.id);
-      return [event.id, known?.dataset.missing === String(event.missing ?? "") ? known : this.#row(event)];
-    });
-    this.#rows = new Map(before ? [...this.#rows, ...page] : page);
-    fill(byId("past"), [...this.#rows.values()]);
-    byId("no-past").hidden = this.#rows.size > 0;
-    byId("older").hidden = found.length <= PAGE;
+  // It reads the whole history, so it is asked for once, and after what is on the screen.
+  async #loadChoices() {
+    if (this.#hasChoices) return;
+    this.#hasChoices = true;
+    try {
+      this.#filters.offer(await getJson("page/choices", TIMEOUT_MS));
+    } catch {
+      this.#hasChoices = false;
+    }
   }
 
-  #row(event) {
-    this.#labels.add(event.label).add(event.kind);
-    const when = event.time.slice(this.#filters.day ? 11 : 0, 19).replace("T", " ");
-    const row = eventRow(event, when, Object.keys(this.#status.cameras).length > 1);
-    row.dataset.missing = event.missing ?? "";
-    if (event.picture || event.clip) row.prepend(thumbnail(event, `${when} ${row.lastChild.textContent}`));
-    return row;
+  #showVisits({ visits, filters }) {
+    this.#filters.offer(visits.events);
+    arrange(byId("past"), visits.rows());
+    setText(byId("past-note"), noteOn(visits, filters.day, this.#status));
+    byId("older").hidden = !visits.hasOlder || visits.isFull;
+    byId("past-card").hidden = false;
   }
+}
+
+// Why there is nothing to load, or null.
+function obstacleTo(day, { has_history, today }) {
+  if (!has_history) return "This device keeps no history, since its config has history: false.";
+  if (day && !isDate(day)) return `The address asks for the day “${day}”. Choose one above.`;
+  return day > today ? "This day is still to come." : null;
+}
+
+function noteOn(visits, day, { today, keep_days }) {
+  if (visits.isFull) return "The list is full. Choose a day, a camera or a label to see older events.";
+  if (day && day <= addDays(today, -Math.floor(keep_days) || -1)) {
+    const kept = `Events are kept for ${keep_days} ${keep_days === 1 ? "day" : "days"}`;
+    return `${kept}, so ${visits.events.length ? "some of this day’s may be" : "this day’s are"} gone.`;
+  }
+  return visits.events.length ? "" : "The history holds nothing of this kind for this choice.";
 }

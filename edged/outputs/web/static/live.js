@@ -29,7 +29,10 @@ export class LiveView {
     this.#connected = true;
     const newCard = (name) => new CameraCard(name, () => this.#watch());
     keepCards(this.#cameras, Object.keys(cameras), byId("cameras"), newCard);
-    for (const [name, card] of this.#cameras) card.update(cameras[name], health.cameras[name], status.config_path);
+    for (const [name, card] of this.#cameras) {
+      const problem = health.problems.find(({ part }) => part === `cameras.${name}`);
+      card.update(cameras[name], health.cameras[name], status.config_path, problem?.message);
+    }
     byId("live-view").classList.toggle("no-cameras", !this.#cameras.size);
     keepCards(this.#models, Object.keys(health.models), byId("models"), (name) => new ModelCard(name));
     for (const [name, card] of this.#models) card.update(health.models[name]);

@@ -18,6 +18,7 @@ function showView() {
     byId(`${name}-view`).hidden = name !== view;
     document.querySelector(`nav [href^="#${name}"]`).setAttribute("aria-current", name === view);
   }
+  if (view === "history") document.querySelector('nav [href^="#history"]').href = location.hash; // With its filters.
   past.setVisible(view === "history");
 }
 

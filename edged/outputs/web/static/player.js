@@ -2,10 +2,23 @@
 
 import { byId, element, setText, svgElement } from "./dom.js";
 
-const address = (path) => `media/${path.split("/").map(encodeURIComponent).join("/")}`;
+let edition = 0; // Part of each address, since a browser shows a picture that it has without asking again.
 
-byId("player").onclose = () => byId("media").replaceChildren(); // Which stops the clip and its download.
-byId("player").onclick = ({ target, currentTarget }) => target === currentTarget && target.close();
+const address = (path) => `media/${path.split("/").map(encodeURIComponent).join("/")}${edition ? `?${edition}` : ""}`;
+
+byId("player").addEventListener("close", () => byId("player").open || closePlayer());
+byId("player").addEventListener("click", ({ target, currentTarget }) => target === currentTarget && closePlayer());
+
+export function closePlayer() {
+  byId("player").close();
+  byId("media").replaceChildren(); // Which stops the clip and its download.
+}
+
+// From now on, each picture is shown only if the device still gives it.
+export function forgetPictures() {
+  closePlayer();
+  edition += 1;
+}
 
 export function thumbnail(saved, caption) {
   const event = { ...saved };

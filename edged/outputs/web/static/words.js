@@ -34,4 +34,7 @@ export function crossings(entry = {}) {
   return keys.map((key) => `${entry[key]} ${key}`).join(" · ");
 }
 
+// Text that changes whenever a camera's earlier pictures may no longer be shown.
+export const privacyOf = (camera) => JSON.stringify([camera.private, camera.mask]);
+
 export const total = (counts) => Object.values(counts).reduce((sum, count) => sum + count, 0);
