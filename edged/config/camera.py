@@ -19,8 +19,9 @@ from pydantic import (
 )
 
 from edged.config.hours import OpeningHours, TimeOfDay
+from edged.config.network import CameraTlsConfig
 from edged.config.save import SaveConfig
-from edged.config.source import Source, parse_source
+from edged.config.source import Source, Trust, parse_source
 from edged.config.values import (
     ComposedText,
     Coordinate,
@@ -124,8 +125,10 @@ def _source(value: Any, info: ValidationInfo) -> Source:
     source = parse_source(str(value), (info.context or {}).get("folder", Path.cwd()), bool(username))
     if password is not None and not (username or source.username):
         raise ValueError("this camera has a password and no username; add username:")
+    tls = info.data.get("tls") or CameraTlsConfig()
     return replace(
         source,
+        trust=Trust(tls.fingerprint, tls.ca),
         username=username or source.username,
         passwords=source.passwords if password is None else (password.get_secret_value(),),
     )
@@ -155,7 +158,8 @@ class CameraConfig(Section):
     username: ComposedText | None = None
     password: SecretStr | None = None
     password_file: PasswordFile | None = None
-    source: Annotated[Source, PlainValidator(_source)]  # With the three keys above folded in.
+    tls: CameraTlsConfig | None = None
+    source: Annotated[Source, PlainValidator(_source)]  # With the four keys above folded in.
     size: tuple[Side, Side] | None = None
     rotate: int = 0
     loop: bool = False
@@ -193,6 +197,14 @@ class CameraConfig(Section):
         camera = validate({**keys, asked[0]: "max"} if asked else given)
         camera._on_command |= bool(asked)
         return camera
+
+    @model_validator(mode="after")
+    def _tls_is_used(self) -> Self:
+        if self.tls and not any(
+            re.match("(rtsp|rtmp|http)s:", str(each)) for each in (self.source, self.detail)
+        ):
+            raise ValueError("tls does nothing for an address in clear; use rtsps://, rtmps:// or https://")
+        return self
 
     @field_validator("snapshots", "save")
     @classmethod
@@ -293,6 +305,15 @@ class CameraConfig(Section):
     def models(self) -> set[str]:
         """Every model that it uses."""
         return {*filter(None, [self.model]), *self.zone_classifiers, *self.classify.values()}
+
+    def remembering_in(self, state_dir: Path) -> Self:
+        """The same camera, which keeps the certificates that it has accepted in this folder."""
+        sources = {
+            key: replace(source, trust=replace(source.trust, state_dir=state_dir))
+            for key, source in (("source", self.source), ("detail", self.detail))
+            if source and source.is_network
+        }
+        return self.model_copy(update=sources)
 
     def threshold_for(self, label: str) -> float:
         """The least score at which this label counts."""

@@ -195,7 +195,7 @@ def _with_defaults(config: Config, camera: CameraConfig) -> CameraConfig:
     update: dict[str, object] = {"model": camera.model or _default_model(config, camera)}
     if "snapshots" not in camera.model_fields_set:
         update["snapshots"] = bool(config.mqtt.home_assistant) and not camera.private
-    return camera.model_copy(update=update)
+    return camera.remembering_in(config.state_dir).model_copy(update=update)
 
 
 def _default_model(config: Config, camera: CameraConfig) -> str | None:

@@ -19,16 +19,16 @@ from edged.config.values import (
     OFF,
     ON,
     ComposedText,
-    FilePath,
     Lower,
     Number,
     PasswordFile,
+    ReadableFile,
     Section,
     Switch,
     Text,
+    as_list,
     composed,
     lower,
-    raise_for_file,
     read_password,
 )
 
@@ -61,21 +61,10 @@ def _default_port(given: dict[str, object]) -> int:
 class TlsConfig(Section):
     """The certificates for an encrypted connection to the broker."""
 
-    ca: FilePath | None = None
-    cert: FilePath | None = None
-    key: FilePath | None = None
+    ca: ReadableFile | None = None
+    cert: ReadableFile | None = None
+    key: ReadableFile | None = None
     alpn: Text | None = None
-
-    @field_validator("ca", "cert", "key")
-    @classmethod
-    def _readable(cls, path: FilePath) -> FilePath:
-        try:
-            if path.is_fifo():  # Opening one would wait for ever.
-                raise_for_file(path, f"{path} is a pipe", "name a file")
-            path.open("rb").close()
-        except OSError as error:
-            raise_for_file(path, f"cannot read {path}: {error.strerror}")
-        return path
 
     @field_validator("alpn")
     @classmethod
@@ -88,6 +77,36 @@ class TlsConfig(Section):
     def _key_has_cert(self) -> Self:
         if self.key and not self.cert:
             raise ValueError("a key needs its certificate; add cert:")
+        return self
+
+
+def _fingerprint(text: str) -> str:
+    """Takes a SHA-256 as browsers and openssl show it."""
+    digits = re.sub(r"[:\s-]", "", text.rpartition("=")[2])
+    if not re.fullmatch(r"[0-9A-Fa-f]{64}", digits):
+        raise ValueError("expected the certificate's SHA-256, which is 32 pairs such as AB:CD")
+    return bytes.fromhex(digits).hex(":").upper()
+
+
+class CameraTlsConfig(Section):
+    """The certificate that a camera must show, or the authority that must have signed it."""
+
+    fingerprint: Annotated[
+        tuple[Annotated[str, AfterValidator(_fingerprint)], ...], BeforeValidator(as_list)
+    ] = ()
+    ca: ReadableFile | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_no_switch(cls, given: object) -> object:
+        if isinstance(given, str | bool):
+            raise ValueError("the address switches TLS on; give {fingerprint: ...} or {ca: FILE}")
+        return given
+
+    @model_validator(mode="after")
+    def _only_one(self) -> Self:
+        if self.fingerprint and self.ca:
+            raise ValueError("give fingerprint or ca, not both")
         return self
 
 

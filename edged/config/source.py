@@ -25,6 +25,15 @@ _SCHEMES |= {"rtsps": "rtsp", "https": "http", "rtmps": "rtmp"}
 
 
 @dataclass(frozen=True)
+class Trust:
+    """Which certificates a camera may show. With neither of the first two, the first that is seen."""
+
+    fingerprints: tuple[str, ...] = ()
+    ca: Path | None = None
+    state_dir: Path | None = field(default=None, compare=False)  # Where the accepted one is remembered.
+
+
+@dataclass(frozen=True)
 class Source:
     """Where a camera's frames come from."""
 
@@ -33,6 +42,7 @@ class Source:
     address: str = field(repr=False)
     username: str | None = field(default=None, repr=False)
     passwords: tuple[str, ...] = field(default=(), repr=False)  # Two, when `%41` may or may not be an escape.
+    trust: Trust = field(default=Trust(), repr=False)
 
     @property
     def is_network(self) -> bool:

@@ -197,6 +197,16 @@ def read_secret(file: Path) -> str:
     raise InputError(f"{file} is not text in UTF-8", fix="save it as UTF-8", file=file)
 
 
+def _readable(path: Path) -> Path:
+    try:
+        if path.is_fifo():  # Opening one would wait for ever.
+            raise_for_file(path, f"{path} is a pipe", "name a file")
+        path.open("rb").close()
+    except OSError as error:
+        raise_for_file(path, f"cannot read {path}: {error.strerror}")
+    return path
+
+
 def _holds_a_password(file: Path) -> Path:
     if not read_password(None, file):
         raise_for_file(file, f"{file} is empty", "put the password in it")
@@ -206,6 +216,7 @@ def _holds_a_password(file: Path) -> Path:
 Name = Annotated[str, AfterValidator(_name)]
 Text = Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00]*$")]
 FilePath = Annotated[Path, BeforeValidator(file_name), AfterValidator(resolve_path)]
+ReadableFile = Annotated[FilePath, AfterValidator(_readable)]
 PasswordFile = Annotated[FilePath, AfterValidator(_holds_a_password)]
 Number = Annotated[float, BeforeValidator(decimal_point)]
 Fraction = Annotated[Number, AfterValidator(_between_0_and_1("write 50% as 0.5"))]

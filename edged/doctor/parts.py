@@ -77,7 +77,7 @@ def model_denials(name: str, config: ModelConfig, account: Account | None) -> li
 
 def check_camera(name: str, config: CameraConfig, account: Account | None) -> list[Finding]:
     """Reads one frame from a camera, and then from its `detail` stream if that is used."""
-    needs: list[Need] = [(config.password_file, READ)]
+    needs: list[Need] = [(config.password_file, READ), (config.source.trust.ca, READ)]
     if config.source.kind in ("file", "v4l2"):
         needs.append((Path(config.source.address), READ if config.source.kind == "file" else USE))
     denied = denials("camera", name, account, needs)

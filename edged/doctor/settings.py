@@ -81,11 +81,13 @@ def _salvage(path: Path) -> Settings:
         return {name: section(kind, each) for name, each in named if section(_Identity, {"device": name})}
 
     identity = section(_Identity, {key: top.get(key) for key in _Identity.model_fields}) or _Identity()
+    state_dir = identity.state_dir or defaults.state_dir
+    cameras = sections(CameraConfig, top.get("cameras"), MAX_CAMERAS)
     return Settings(
         identity.device or defaults.device,
-        identity.state_dir or defaults.state_dir,
+        state_dir,
         # A broker that nobody named is not tried: the section's own key may be the mistake.
         section(MqttConfig, top["mqtt"]) if "mqtt" in top else None,
         sections(ModelConfig, top.get("models"), MAX_MODELS),
-        sections(CameraConfig, top.get("cameras"), MAX_CAMERAS),
+        {name: camera and camera.remembering_in(state_dir) for name, camera in cameras.items()},
     )

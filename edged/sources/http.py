@@ -5,22 +5,25 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
-from http.client import HTTPException, HTTPResponse
+from http.client import HTTPConnection, HTTPException, HTTPResponse
 from itertools import chain
 from string import punctuation
 from typing import TypeVar
 from urllib.error import HTTPError, URLError
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import av
 
+from edged.config.source import Source
 from edged.core.errors import SourceError
-from edged.sources import multipart
+from edged.sources import multipart, tls
 from edged.sources.containers import LIVE_OPTIONS, live_stream
 from edged.sources.login import Login
-from edged.sources.network import open_network, unverified_tls
+from edged.sources.network import open_container, open_network
 from edged.sources.stream import (
+    TIMEOUT_S,
     LoginRefused,
     NoFrames,
     NoSuchStream,
@@ -37,12 +40,10 @@ _Frame = TypeVar("_Frame")
 
 
 @contextmanager
-def open_http(
-    address: str, username: str | None, password: str, pause: Callable[[], None], timeout_s: float
-) -> Iterator[Stream]:
+def open_http(source: Source, password: str, pause: Callable[[], None], timeout_s: float) -> Iterator[Stream]:
     """Connects, and finds out what the address serves. `pause` waits between two fetches of a snapshot."""
-    url = _as_typed(address)
-    fetch = partial(_opener(address, username, password).open, url, timeout=timeout_s)
+    url, opener = _as_typed(source.address), _opener(source, password)
+    fetch = partial(opener.open, url, timeout=timeout_s)
     with explained(timeout_s), fetch() as response:
         kind = response.headers.get_content_type()
         if kind.startswith("multipart/"):
@@ -56,7 +57,24 @@ def open_http(
     is_hls = start.startswith(b"#EXTM3U") or "mpegurl" in kind
     if kind == "text/html" and not is_hls:
         raise NoSuchStream("this is a web page; give the address of the camera's stream or snapshot")
-    with open_network(url, username, password, timeout_s, segmented=is_hls) as stream:
+    if url.startswith("http:") and response.url.startswith("http:"):
+        with open_network(replace(source, address=url), password, timeout_s, is_hls) as stream:
+            yield stream
+        return
+
+    def io_open(url: str, _flags: int, options: dict[str, str]) -> multipart.ChunkFile:
+        """Fetches for FFmpeg, which cannot check a camera's certificate."""
+        if not re.match("https?://", url):
+            raise NoSuchStream("its playlist names a file that is not on the web")
+        request = urllib.request.Request(url)
+        if end := int(options.get("end_offset", 0)):
+            request.add_header("Range", f"bytes={options.get('offset', 0)}-{end - 1}")
+        return multipart.ChunkFile(_chunks(opener.open(request, timeout=timeout_s)))
+
+    with (
+        explained(timeout_s),
+        open_container(url, response.url, timeout_s, is_hls, io_open=io_open) as stream,
+    ):
         yield stream
 
 
@@ -130,12 +148,34 @@ def _stream(jpegs: Iterator[bytes]) -> Stream:
     return Stream("mjpeg", map(packet_of, jpegs), lambda: blank_decoder("mjpeg"), stamps="none")
 
 
-def _opener(address: str, username: str | None, password: str) -> urllib.request.OpenerDirector:
+class _CheckedHttps(urllib.request.AbstractHTTPHandler):
+    """HTTPS with the camera's certificate checked. Any other host needs an authority."""
+
+    handler_order = 400  # Ahead of the standard one.
+
+    def __init__(self, source: Source) -> None:
+        super().__init__()
+        self._source = source
+
+    def https_open(self, request: urllib.request.Request) -> HTTPResponse:
+        is_camera = urlsplit(request.full_url).hostname == urlsplit(self._source.address).hostname
+        trust = self._source.trust if is_camera else None
+
+        class Connection(HTTPConnection):
+            default_port = 443
+
+            def connect(self) -> None:
+                self.sock = tls.connect((self.host, self.port), request.timeout or TIMEOUT_S, trust)
+
+        return self.do_open(Connection, request)
+
+
+def _opener(source: Source, password: str) -> urllib.request.OpenerDirector:
     """An HTTP client that goes straight to the camera, and answers its challenge for a login."""
-    handlers: list[urllib.request.BaseHandler] = [urllib.request.ProxyHandler({})]
-    if username:
-        handlers.append(Login(address, username, password))
-    return urllib.request.build_opener(*handlers, urllib.request.HTTPSHandler(context=unverified_tls()))
+    handlers = [urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(), _CheckedHttps(source)]
+    if source.username:
+        handlers.append(Login(source.address, source.username, password))
+    return urllib.request.build_opener(*handlers)
 
 
 @contextmanager

@@ -4,16 +4,18 @@ import errno
 import os
 import re
 import socket
-import ssl
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 import av
 
+from edged.config.source import Source
 from edged.core.errors import SourceError
+from edged.sources import tls
 from edged.sources.containers import LIVE_OPTIONS, live_stream
 from edged.sources.stream import (
     TIMEOUT_S,
@@ -29,8 +31,7 @@ OUTAGE_S = 30.0  # A silence shorter than this, from a camera that was working, 
 _GROWTH = 3
 _REMEMBERED_S = 600.0
 
-# As in `unverified_tls`, no certificate is verified.
-_OPTIONS = LIVE_OPTIONS | {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video", "tls_verify": "0"}
+_OPTIONS = LIVE_OPTIONS | {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video"}
 _OPTIONS["buffer_size"] = str(4 << 20)  # UDP loses what does not fit while a keyframe is decoded.
 _OPTIONS["live_start_index"] = "-2"  # HLS: one segment to play, and one in hand.
 _DIAGNOSIS_S = 1.0
@@ -97,14 +98,42 @@ def look_up(address: str) -> None:
 
 @contextmanager
 def open_network(
-    address: str, username: str | None, password: str, timeout_s: float, segmented: bool = False
+    source: Source, password: str, timeout_s: float, segmented: bool = False
 ) -> Iterator[Stream]:
     """Connects, waiting `timeout_s` for the answer. A `segmented` stream is silent between its segments."""
-    login = f"{quote(username, safe='')}:{quote(password, safe='')}@" if username else ""
-    url, started = address.replace("://", f"://{login}", 1), time.monotonic()
-    silence_s = MAX_TIMEOUT_S if segmented else TIMEOUT_S
+    url, options = urlsplit(source.address), _OPTIONS
+    login = f"{quote(source.username, safe='')}:{quote(password, safe='')}@" if source.username else ""
+    with ExitStack() as stack:
+        target = source.address.replace("://", f"://{login}", 1)
+        if url.scheme in ("rtsps", "rtmps"):
+            port = stack.enter_context(tls.tunnel(_server(source.address), timeout_s, source.trust))
+            path = source.address.split(url.netloc, 1)[1]
+            target = f"{url.scheme[:-1]}://{login}127.0.0.1:{port}{path}"
+            # Nothing may go around the tunnel: neither video over UDP, nor a redirect to another TLS server.
+            options = options | {"rtsp_transport": "tcp", "protocol_whitelist": "tcp,rtmp"}
+        yield stack.enter_context(open_container(source.address, target, timeout_s, segmented, options))
+
+
+@contextmanager
+def open_container(
+    address: str,
+    target: str,
+    timeout_s: float,
+    segmented: bool,
+    options: dict[str, str] = _OPTIONS,
+    io_open: Callable[..., Any] | None = None,
+) -> Iterator[Stream]:
+    """Has FFmpeg open `target`, which leads to `address`. With `io_open`, that does all the fetching."""
+    started, silence_s = time.monotonic(), MAX_TIMEOUT_S if segmented else TIMEOUT_S
+    options = options | ({"http_persistent": "0"} if io_open else {})
     try:
-        container = av.open(url, options=_OPTIONS, timeout=(timeout_s, silence_s), metadata_errors="replace")
+        container = av.open(
+            target,
+            options=options,
+            timeout=(timeout_s, silence_s),
+            metadata_errors="replace",
+            io_open=io_open,
+        )
     except av.FFmpegError as error:
         # The error's own text holds the URL, and so the password.
         timed_out = time.monotonic() - started >= timeout_s
@@ -118,7 +147,7 @@ def open_network(
 def _explain_silence(address: str, timeout_s: float) -> SourceError:
     """The error for a timeout: a camera that takes a connection is slow, and any other is away."""
     try:
-        _connect(address, _DIAGNOSIS_S).close()
+        socket.create_connection(_server(address), _DIAGNOSIS_S).close()
     except OSError as error:
         return explain_network(error)
     return SlowAnswer(timeout_s)
@@ -158,17 +187,16 @@ def _ask(address: str) -> RtspResponse:
     return RtspResponse()
 
 
-def _connect(address: str, timeout_s: float) -> socket.socket:
-    """Opens a TCP connection to the server of a camera's address."""
+def _server(address: str) -> tls.Server:
     url = urlsplit(address)
-    return socket.create_connection((url.hostname, url.port or _PORTS[url.scheme]), timeout_s)
+    return url.hostname or "", url.port or _PORTS[url.scheme]
 
 
 def describe(address: str, timeout_s: float) -> RtspResponse:
     """Asks what FFmpeg's errors leave out, with no login, which could lock an account. Raises OSError."""
     head = b""
-    with _connect(address, timeout_s) as connection, suppress(OSError):
-        secured = unverified_tls().wrap_socket(connection) if address.startswith("rtsps") else connection
+    with socket.create_connection(_server(address), timeout_s) as connection, suppress(OSError):
+        secured = tls.unverified().wrap_socket(connection) if address.startswith("rtsps") else connection
         with secured:
             secured.sendall(
                 f"DESCRIBE {address} RTSP/1.0\r\nCSeq: 1\r\nAccept: application/sdp\r\n\r\n".encode()
@@ -191,10 +219,3 @@ def parse_response(head: bytes) -> RtspResponse:
         return RtspResponse(int(status[1]))
     named = re.search(r'\balgorithm="?([\w-]{1,20})', challenges[-1], re.I | re.A)
     return RtspResponse(int(status[1]), named[1].upper() if named else "MD5")
-
-
-def unverified_tls() -> ssl.SSLContext:
-    """TLS for cameras. They sign their own certificates, so there is nothing to verify them against."""
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    return tls

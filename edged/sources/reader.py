@@ -148,11 +148,11 @@ class Reader:
         source, size = self._config.source, self._config.size
         match source.kind:
             case "rtsp" | "rtmp" | "tcp":
-                return open_network(source.address, source.username, password, self.timeout.seconds)
+                return open_network(source, password, self.timeout.seconds)
             case "http":
                 from edged.sources.http import open_http
 
-                return open_http(source.address, source.username, password, self._rest, self.timeout.seconds)
+                return open_http(source, password, self._rest, self.timeout.seconds)
             case "v4l2":
                 return open_device(source.address, size, self.pace.fps)
             case "picamera":

@@ -59,6 +59,32 @@ def test_an_onvif_camera_lists_its_streams_smallest_first_on_the_host_that_was_a
     assert "2560x1440  h264   15   rtsp://127.0.0.1:554/main?a=1&b=2" in table
 
 
+@pytest.mark.parametrize("media", [("Media2",), ("Media", "Media2")])
+def test_h265_streams_are_described_by_media2(login, media):
+    with OnvifCamera(PROFILES, ("admin", PASSWORD), media=media) as camera:
+        (listed,) = found(camera.address, *login)
+    assert listed["streams"] == [stream | {"codec": "hevc", "fps": 15} for stream in STREAMS]
+
+
+def test_the_login_follows_a_complaint_of_invalid_security(login):
+    with OnvifCamera(PROFILES, ("admin", PASSWORD)) as camera:
+        camera.alter = lambda answer: answer.replace(b"ter:NotAuthorized", b"wsse:InvalidSecurity")
+        assert len(found(camera.address, *login)[0]["streams"]) == 2
+
+
+@pytest.mark.slow
+def test_streams_of_untold_size_are_opened_to_find_the_smallest(rtsp, tmp_path):
+    for path, size in {"main": (320, 192), "sub": (160, 96)}.items():
+        rtsp.publish(make(tmp_path / f"{path}.mp4", size=size), path)
+        rtsp.wait_for_log(f"is publishing to path '{path}'")
+    with OnvifCamera([(rtsp.url("main"), 0, 0), (rtsp.url("sub"), 0, 0)]) as camera:
+        streams = found(camera.address)[0]["streams"]
+    assert [(each["source"], each["size"]) for each in streams] == [
+        (rtsp.url("sub"), [160, 96]),
+        (rtsp.url("main"), [320, 192]),
+    ]
+
+
 @pytest.mark.parametrize("scheme", ["token", "digest"])
 def test_a_wrong_password_is_sent_to_onvif_once(login, scheme):
     with OnvifCamera(PROFILES, ("admin", "other"), scheme) as camera:

@@ -17,6 +17,7 @@ NAMESPACES = {
     "env": "http://www.w3.org/2003/05/soap-envelope",
     "tds": "http://www.onvif.org/ver10/device/wsdl",
     "trt": "http://www.onvif.org/ver10/media/wsdl",
+    "tr2": "http://www.onvif.org/ver20/media/wsdl",
     "tt": "http://www.onvif.org/ver10/schema",
     "d": "http://schemas.xmlsoap.org/ws/2005/04/discovery",
     "wsa": "http://schemas.xmlsoap.org/ws/2004/08/addressing",
@@ -45,14 +46,15 @@ def announcement(service, types="dn:NetworkVideoTransmitter", scopes=("name/Acme
 class OnvifCamera(ThreadingHTTPServer):
     """Has a profile for each (address, width, height). Its clock is years off, as after a power cut.
 
-    `scheme` is how it takes the login: `token` in the message, or `digest` in HTTP.
+    `scheme` is how it takes the login: `token` in the message, or `digest` in HTTP. `media` holds `Media`,
+    `Media2` or both. With Media2 its streams are H.265, which Media cannot describe.
     """
 
-    def __init__(self, profiles, login=None, scheme="token", port=0):
+    def __init__(self, profiles, login=None, scheme="token", port=0, media=("Media",)):
         super().__init__(("127.0.0.1", port), _Handler)
         self.profiles, self.login, self.scheme = profiles, login, scheme
         self.address = self.own_address = f"127.0.0.1:{self.server_port}"
-        self.refused_logins = 0
+        self.media, self.refused_logins = media, 0
         self.alter = lambda answer: answer
 
     def now(self):
@@ -79,14 +81,17 @@ class _Handler(BaseHTTPRequestHandler):
         request = ElementTree.fromstring(self.rfile.read(int(self.headers["Content-Length"])))
         call = request.find("env:Body/*", NAMESPACES)
         namespace, action = call.tag[1:].split("}")
-        if namespace != NAMESPACES[{"/onvif/device_service": "tds", "/onvif/Media": "trt"}[self.path]]:
+        service = self.path.removeprefix("/onvif/")
+        prefix = {"device_service": "tds", "Media": "trt", "Media2": "tr2"}[service]
+        if namespace != NAMESPACES[prefix] or service not in ("device_service", *camera.media):
             return self._answer(400, "<env:Fault/>")
         if camera.login and action != "GetSystemDateAndTime":
             token = request.find("env:Header/wsse:Security/wsse:UsernameToken", NAMESPACES)
             if not (self._has_digest() if camera.scheme == "digest" else self._is_valid(token)):
                 camera.refused_logins += token is not None or "Authorization" in self.headers
                 return self._answer(401 if camera.scheme == "digest" else 400, NOT_AUTHORIZED)
-        return self._answer(200, f"<{action}Response>{getattr(self, action)(call)}</{action}Response>")
+        body = getattr(self, action + "2" * (service == "Media2"))(call)
+        return self._answer(200, f"<{action}Response>{body}</{action}Response>")
 
     def _answer(self, status, body):
         self.send_response(status)
@@ -126,7 +131,34 @@ class _Handler(BaseHTTPRequestHandler):
     def GetCapabilities(self, _):
         return f"<tt:Media><tt:XAddr>http://{self.server.own_address}/onvif/Media</tt:XAddr></tt:Media>"
 
+    def GetServices(self, call):
+        assert call.findtext("tds:IncludeCapability", "", NAMESPACES) == "false"
+        return "".join(
+            f"<tds:Service><tds:Namespace>{NAMESPACES[prefix]}</tds:Namespace>"
+            f"<tds:XAddr>http://{self.server.own_address}/onvif/{name}</tds:XAddr></tds:Service>"
+            for name, prefix in (("Media", "trt"), ("Media2", "tr2"))
+            if name in self.server.media
+        )
+
+    def GetProfiles2(self, call):
+        assert call.findtext("tr2:Type", "", NAMESPACES) in ("All", "VideoEncoder")
+        return "".join(
+            f'<tr2:Profiles token="&lt;{index}"><tr2:Configurations><tr2:VideoEncoder>'
+            "<tt:Encoding>H265</tt:Encoding>"
+            f"<tt:Resolution><tt:Width>{width}</tt:Width><tt:Height>{height}</tt:Height></tt:Resolution>"
+            "<tt:RateControl><tt:FrameRateLimit>15.000000</tt:FrameRateLimit></tt:RateControl>"
+            "</tr2:VideoEncoder></tr2:Configurations></tr2:Profiles>"
+            for index, (_, width, height) in enumerate(self.server.profiles)
+        )
+
+    def GetStreamUri2(self, call):
+        assert call.findtext("tr2:Protocol", "", NAMESPACES) == "RTSP"
+        address = self.server.profiles[int(call.findtext("tr2:ProfileToken", "", NAMESPACES)[1:])][0]
+        return f"<tr2:Uri>{escape(address)}</tr2:Uri>"
+
     def GetProfiles(self, _):
+        if "Media2" in self.server.media:
+            return "".join(f'<trt:Profiles token="&lt;{at}"/>' for at in range(len(self.server.profiles)))
         return "".join(
             f'<trt:Profiles token="&lt;{index}"><tt:VideoEncoderConfiguration><tt:Encoding>H264</tt:Encoding>'
             f"<tt:Resolution><tt:Width>{width}</tt:Width><tt:Height>{height}</tt:Height></tt:Resolution>"

@@ -37,5 +37,6 @@ class Watcher:
 def named_files(config: Config) -> list[Path]:
     """Every file that a config names, and whose change calls for a reload."""
     secrets = [config.mqtt.password_file, *(camera.password_file for camera in config.cameras.values())]
+    secrets += [camera.tls.ca for camera in config.cameras.values() if camera.tls]
     models = [path for model in config.models.values() for path in model_files(model)]
     return [*filter(None, secrets), *config.mqtt.certificates, *models]

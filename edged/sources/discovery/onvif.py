@@ -16,11 +16,11 @@ from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape
 
 from edged.core.errors import SourceError
+from edged.sources import tls
 from edged.sources.discovery import soap
 from edged.sources.discovery.found import FoundStream
 from edged.sources.http import explained
 from edged.sources.login import Login
-from edged.sources.network import unverified_tls
 from edged.sources.stream import TIMEOUT_S, LoginRefused
 
 DEVICE_PATH = "/onvif/device_service"
@@ -28,6 +28,7 @@ MAX_PROFILES = 64  # A recorder has two or three for each of its cameras.
 MAX_NAME_LENGTH = 60
 
 _DEVICE, _MEDIA = (f"http://www.onvif.org/ver10/{service}/wsdl" for service in ("device", "media"))
+_MEDIA2 = "http://www.onvif.org/ver20/media/wsdl"
 _SCHEMA = "http://www.onvif.org/ver10/schema"
 _WSS = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss"
 _CODECS = {"H264": "h264", "H265": "hevc", "JPEG": "mjpeg", "MPEG4": "mpeg4"}
@@ -35,6 +36,11 @@ _STREAM_SETUP = (
     f'<StreamSetup><Stream xmlns="{_SCHEMA}">RTP-Unicast</Stream>'
     f'<Transport xmlns="{_SCHEMA}"><Protocol>RTSP</Protocol></Transport></StreamSetup>'
 )
+_WITHOUT_CAPABILITIES = "<IncludeCapability>false</IncludeCapability>"
+_MEDIA_TERMS = {  # The arguments of GetProfiles and of GetStreamUri, and where a profile has its encoder.
+    _MEDIA: ("", _STREAM_SETUP, "VideoEncoderConfiguration"),
+    _MEDIA2: ("<Type>VideoEncoder</Type>", "<Protocol>RTSP</Protocol>", "Configurations/VideoEncoder"),
+}
 
 
 class _SoapResponse(NamedTuple):
@@ -47,7 +53,7 @@ class _SoapResponse(NamedTuple):
         fault = self.message.find(".//Fault")
         reason = "" if fault is None else "".join(fault.itertext())
         return self.status in (401, 403) or bool(
-            re.search(r"(?i)not ?authori[sz]ed|FailedAuthentication", reason)
+            re.search(r"(?i)not ?authori[sz]ed|FailedAuthentication|InvalidSecurity", reason)
         )
 
 
@@ -79,27 +85,43 @@ class OnvifCamera:
         return camera_name(soap.text(about, "Manufacturer"), soap.text(about, "Model"))
 
     def streams(self) -> list[FoundStream]:
-        """The stream of each media profile, as the camera describes it."""
+        """The stream of each media profile. Media2 is asked first, since Media1 cannot describe H.265."""
+        try:
+            services = self._call(self._service, _DEVICE, "GetServices", _WITHOUT_CAPABILITIES)
+            addresses = {
+                soap.text(each, "Namespace"): soap.text(each, "XAddr") for each in services.iter("Service")
+            }
+            if _MEDIA2 in addresses and (found := self._streams(addresses[_MEDIA2], _MEDIA2)):
+                return found
+        except SourceError as error:  # An old camera may hang up on a call that it does not know.
+            if isinstance(error, LoginRefused):
+                raise
         offered = self._call(self._service, _DEVICE, "GetCapabilities", "<Category>Media</Category>")
-        media = self._service
-        if named := on_host(soap.text(offered, "Media/XAddr"), self._host, "http"):
-            # Behind a forwarded port it names its own address, and then its port is wrong too.
-            is_direct = f"//{self._host}" in soap.text(offered, "Media/XAddr")
-            media = named if is_direct else urlsplit(media)._replace(path=urlsplit(named).path).geturl()
-        profiles = self._call(media, _MEDIA, "GetProfiles").findall(".//Profiles")
-        return [stream for each in profiles[:MAX_PROFILES] if (stream := self._stream(media, each))]
+        return self._streams(soap.text(offered, "Media/XAddr"), _MEDIA)
 
-    def _stream(self, media: str, profile: Element) -> FoundStream | None:
-        token = f"<ProfileToken>{escape(profile.get('token', ''))}</ProfileToken>"
-        uri = soap.text(self._call(media, _MEDIA, "GetStreamUri", _STREAM_SETUP + token), "Uri")
-        if not (source := on_host(uri, self._host, "rtsp")):
-            return None
-        width, height, fps = (
-            soap.number(profile, f"VideoEncoderConfiguration/{path}")
-            for path in ("Resolution/Width", "Resolution/Height", "RateControl/FrameRateLimit")
-        )
-        codec = _CODECS.get(soap.text(profile, "VideoEncoderConfiguration/Encoding"))
-        return FoundStream(source, codec, (width, height) if width and height else None, fps or None)
+    def _streams(self, address: str, namespace: str) -> list[FoundStream]:
+        media = self._service
+        if named := on_host(address, self._host, "http"):
+            # Behind a forwarded port it names its own address, and then its port is wrong too.
+            is_direct = f"//{self._host}" in address
+            media = named if is_direct else urlsplit(media)._replace(path=urlsplit(named).path).geturl()
+        wanted, setup, encoder = _MEDIA_TERMS[namespace]
+        streams = []
+        for profile in self._call(media, namespace, "GetProfiles", wanted).findall(".//Profiles")[
+            :MAX_PROFILES
+        ]:
+            token = f"<ProfileToken>{escape(profile.get('token', ''))}</ProfileToken>"
+            uri = soap.text(self._call(media, namespace, "GetStreamUri", setup + token), "Uri")
+            if source := on_host(uri, self._host, "rtsp"):
+                width, height, fps = (
+                    soap.number(profile, f"{encoder}/{path}")
+                    for path in ("Resolution/Width", "Resolution/Height", "RateControl/FrameRateLimit")
+                )
+                codec = _CODECS.get(soap.text(profile, f"{encoder}/Encoding"))
+                streams.append(
+                    FoundStream(source, codec, (width, height) if width and height else None, fps or None)
+                )
+        return streams
 
     def _call(self, url: str, namespace: str, action: str, arguments: str = "") -> Element:
         """Asks without the login, and then once with it, in both of the forms that cameras take."""
@@ -169,7 +191,7 @@ def _post(
     kind = {"Content-Type": f'application/soap+xml; charset=utf-8; action="{namespace}/{action}"'}
     server = urlsplit(url).netloc
     connection = (
-        HTTPSConnection(server, timeout=TIMEOUT_S, context=unverified_tls())
+        HTTPSConnection(server, timeout=TIMEOUT_S, context=tls.unverified())
         if url.startswith("https")
         else HTTPConnection(server, timeout=TIMEOUT_S)
     )

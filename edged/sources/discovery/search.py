@@ -1,9 +1,10 @@
 """The two searches: for all cameras plugged in or nearby, and for the streams of one host."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -22,6 +23,7 @@ from edged.sources.usb import MJPEG, Device, explain_device, preferred_mode, que
 
 ONVIF_PORTS = (80, 8000, 8080, 2020, 8899, 888)
 RTSP_PORTS = (554, 8554, 88)
+MAX_PROBED = 8
 _AT_ONCE = 16
 
 # The RTSP paths of the common makers: the main stream, and the smaller ones.
@@ -49,7 +51,10 @@ DEVICES = Path("/dev")
 def find_cameras() -> Iterator[FoundCamera]:
     """The local cameras, and then the ONVIF cameras that answer. Nothing is sent a login."""
     yield from _usb_cameras()
-    yield from _pi_cameras()
+    try:
+        yield from _pi_cameras()
+    except SourceError as error:
+        yield FoundCamera("picamera", "picamera", problem=str(error))
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         yield from pool.map(_ask_without_login, discover())
 
@@ -79,7 +84,7 @@ def find_streams(host: str, port: int | None, username: str | None, password: st
     with ThreadPoolExecutor(_AT_ONCE) as pool:  # A firewall makes each closed port take its timeout.
         camera = next(compress(cameras, pool.map(OnvifCamera.read_clock, cameras)), None)
         if camera and (found := _by_onvif(camera, address)):
-            return found
+            return replace(found, streams=smallest_first(_sized(found.streams, username, password)))
         ports = (port,) if port and not camera else RTSP_PORTS
         servers = [f"{host}:{each}" for each in ports]
         server = next(compress(servers, pool.map(_speaks_rtsp, servers)), None)
@@ -104,6 +109,19 @@ def _by_onvif(camera: OnvifCamera, address: str) -> FoundCamera | None:
     with suppress(SourceError):  # An account that may watch need not be allowed to read the name.
         return FoundCamera("onvif", address, camera.name(), streams)
     return FoundCamera("onvif", address, "", streams)
+
+
+def _sized(streams: Sequence[FoundStream], username: str | None, password: str) -> Iterator[FoundStream]:
+    """Opens those whose size the camera has not told. One failure ends that, lest the camera lock."""
+    tries_left = MAX_PROBED
+    for stream in streams:
+        if stream.size is None and tries_left:
+            try:
+                probed = probe(CameraConfig(source=Source("rtsp", stream.source, username, (password,))))
+                stream, tries_left = replace(stream, codec=probed.codec, size=probed.size), tries_left - 1
+            except SourceError:
+                tries_left = 0
+        yield stream
 
 
 def _speaks_rtsp(server: str) -> bool:

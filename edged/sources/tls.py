@@ -1,0 +1,144 @@
+"""Encrypted connections to cameras. Nothing is sent until the certificate has been accepted."""
+
+import hashlib
+import select
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from urllib.parse import quote
+
+from edged.config.source import Trust
+from edged.core import watchdog
+from edged.core.errors import SourceError
+from edged.core.files import write_atomically
+from edged.sources.stream import explain_network
+
+Server = tuple[str, int]
+
+_CHUNK_BYTES = 64 * 1024
+_unsaved: dict[Path, str] = {}  # Fingerprints that the disk has not taken yet.
+
+
+def connect(server: Server, timeout_s: float, trust: Trust | None) -> ssl.SSLSocket:
+    """Connects to a camera. With no `trust` it is a stranger, for whom an authority must vouch."""
+    if trust is None or trust.ca:
+        try:
+            context = _verifying(trust.ca) if trust and trust.ca else _system_authorities()
+            return _handshake(server, timeout_s, context)
+        except ssl.SSLCertVerificationError as error:
+            fix = "check tls.ca, the name in the address, and the clock" if trust else "check the clock"
+            raise SourceError(f"a certificate is refused ({error.verify_message})", fix=fix) from None
+    memory = trust.state_dir and trust.state_dir / f"certificate-{quote(server[0].lower())}-{server[1]}"
+    known = trust.fingerprints or _recall(memory)
+    connection = _handshake(server, timeout_s, unverified())
+    if known is not None and (shown := fingerprint(connection)) not in known:
+        connection.close()
+        refusal = SourceError(
+            "its certificate is not the one that edged knows, so no login was sent",
+            fix=f'if you reset or replaced the camera, give it the key tls: {{fingerprint: "{shown}"}}',
+        )
+        if trust.fingerprints:
+            raise refusal
+        try:
+            connection = _handshake(server, timeout_s, _system_authorities())
+        except ssl.SSLCertVerificationError:
+            raise refusal from None
+    # Also one that an authority vouches for, or an impostor would later count as a first sight.
+    if memory:
+        _remember(memory, fingerprint(connection))
+    return connection
+
+
+def fingerprint(connection: ssl.SSLSocket) -> str:
+    """The SHA-256 of the server's certificate, as browsers and openssl show it."""
+    return hashlib.sha256(connection.getpeercert(binary_form=True) or b"").digest().hex(":").upper()
+
+
+def unverified() -> ssl.SSLContext:
+    """TLS that takes any certificate."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
+
+
+def _verifying(ca: Path) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        context.load_verify_locations(ca)
+    except OSError:
+        raise SourceError(f"{ca} holds no certificate", fix="give tls.ca a PEM file") from None
+    return context
+
+
+_system_authorities = lru_cache(ssl.create_default_context)  # Too slow to load for each snapshot.
+
+
+def _handshake(server: Server, timeout_s: float, context: ssl.SSLContext) -> ssl.SSLSocket:
+    with socket.create_connection(server, timeout_s) as plain:
+        return context.wrap_socket(plain, server_hostname=server[0])
+
+
+def _recall(memory: Path | None) -> tuple[str, ...] | None:
+    """The fingerprint that was accepted last, or None at first sight."""
+    try:
+        return (_unsaved.get(memory) or memory.read_text("latin-1").strip(),) if memory else None
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:  # Whoever may not read the state folder cannot tell a first sight.
+        return ()
+
+
+def _remember(memory: Path, accepted: str) -> None:
+    if memory in _unsaved or _recall(memory) != (accepted,):
+        _unsaved[memory] = accepted
+        with suppress(OSError):  # Tried again at the next connection.
+            write_atomically(memory, f"{accepted}\n".encode(), 0o644)  # Root's tools write it too.
+            _unsaved.pop(memory, None)
+
+
+@contextmanager
+def tunnel(server: Server, timeout_s: float, trust: Trust) -> Iterator[int]:
+    """Yields a port on loopback that leads to the camera.
+
+    FFmpeg cannot check a fingerprint, and a check on another connection would prove nothing about its own.
+    """
+    try:
+        first = connect(server, timeout_s, trust)
+    except OSError as error:
+        raise explain_network(error) from None
+
+    def serve() -> None:
+        camera = first
+        with suppress(OSError, SourceError), first, listener:
+            while True:  # An RTMP login takes several connections, one after another.
+                watchdog.heartbeat(float("inf"))  # The feed's own timeouts end every wait here.
+                with listener.accept()[0] as client:
+                    camera = camera if camera.fileno() >= 0 else connect(server, timeout_s, trust)
+                    with camera, suppress(OSError):
+                        _relay(client, camera)
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    watchdog.start_thread("tls", serve)
+    try:
+        yield listener.getsockname()[1]
+    finally:
+        with suppress(OSError):
+            listener.shutdown(socket.SHUT_RDWR)  # Ends the thread, which closes what it has used.
+
+
+def _relay(client: socket.socket, camera: ssl.SSLSocket) -> None:
+    """Copies both ways until one side hangs up."""
+    timeout_s, poller = camera.gettimeout(), select.poll()
+    poller.register(client, select.POLLIN)
+    poller.register(camera, select.POLLIN)
+    while True:
+        for ready, _ in poller.poll():
+            source, sink = (client, camera) if ready == client.fileno() else (camera, client)
+            camera.settimeout(0 if source is camera else timeout_s)
+            with suppress(ssl.SSLWantReadError):  # Half a record, or one of TLS's own.
+                if not (data := source.recv(_CHUNK_BYTES)):
+                    return
+                sink.sendall(data)
