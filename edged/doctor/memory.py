@@ -17,6 +17,7 @@ SYSTEM_MIB = 100  # What is left to the kernel and the rest of a system with no 
 DAEMON_MIB = 90
 HTTP_MIB = 15
 CAMERA_MIB, MEGAPIXEL_MIB = 5, 8
+PICAMERA_MIB = 31  # rpicam-vid's buffers, reckoned from the sizes of Raspberry Pi's sensors.
 USUAL_SIZE = (1280, 720)  # For a camera with no `size`, since none is opened.
 DETAIL_SIZE, DETAIL_PACKETS_MIB = (1920, 1080), 12  # A usual main stream, and 12 s of it at 8 Mbit/s.
 
@@ -54,6 +55,8 @@ def _workers_mib() -> int:
 
 def _camera_mib(camera: CameraConfig) -> int:
     mib = _decoding_mib(*(camera.size or USUAL_SIZE))
+    if camera.source.kind == "picamera":
+        mib += PICAMERA_MIB
     if camera.uses_detail:
         mib += DETAIL_PACKETS_MIB + (_decoding_mib(*DETAIL_SIZE) if camera.save.pictures else 0)
     return mib

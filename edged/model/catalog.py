@@ -103,7 +103,8 @@ CATALOG = {
     ),
     "yolo26n": Entry(
         "detect",
-        "The same objects, more accurately and much more slowly",
+        "The same objects, more accurately and much more slowly; an outsider's export",
+        # From a pull request that Ultralytics has not merged, although GitHub serves it under their name.
         Download(
             "ultralytics/yolo-flutter-app/raw/1b42954e78d9be8efe42158b2877bf028e9d02ba"
             "/src/main/assets/yolo26n_int8.tflite",

@@ -83,7 +83,10 @@ class HostedModel:
         self._loaded_at = time.monotonic()
         self._penalty.reset()
         self.runner.threads = self._tuner.threads
-        if self.plan.library and not answer["delegated"]:
+        if answer["delegated"] is None and not self._info.for_edgetpu:  # Such a file runs nowhere else.
+            unsure = f"this runtime does not tell whether {self.plan.delegate} takes any part of the model"
+            self.runner.set_ready(self.plan.delegate, unsure)
+        elif self.plan.library and answer["delegated"] is False:
             remark = f"{self.plan.delegate} takes no part of {self._info.path.name}, so it runs on the CPU"
             self.runner.set_ready("cpu", f"{remark}; remove `delegate`, or export a model that suits it")
         else:

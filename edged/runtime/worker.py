@@ -104,7 +104,7 @@ class Model:
         self._interpreter: Any = None  # First, so that it is freed before its delegates and its file.
         self._runtime, self._file, self._delegates, self._settings = runtime, file, delegates, settings
         self._built_for: Any = None
-        self._delegated = False
+        self._delegated: Any = False
 
     def invoke(self, inputs: list[Any], threads: int) -> tuple[dict[str, Any], list[Any]]:
         """Runs one inference, and gives its timings and its outputs."""
@@ -142,7 +142,10 @@ class Model:
             num_threads=threads,
         )
         if self._delegates:  # Asked now, since allocating adds the runtime's own CPU delegate.
-            self._delegated = any(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details())
+            try:
+                self._delegated = any(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details())
+            except Exception:  # No public call tells, and a change to this one must not stop the model.
+                self._delegated = None
         for details, shape in zip(interpreter.get_input_details(), shapes):
             if tuple(details["shape"]) != shape:
                 interpreter.resize_tensor_input(details["index"], shape)

@@ -11,11 +11,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import av
 from av.video.codeccontext import VideoCodecContext
 
 from edged.core.errors import SourceError
+from edged.core.files import Stamp, stamps
 from edged.sources.stream import (
     MIN_SENSOR_FPS,
     TIMEOUT_S,
@@ -28,12 +30,13 @@ from edged.sources.stream import (
 
 DEFAULT_SIZE = (1280, 720)
 MIN_FPS, MAX_FPS = MIN_SENSOR_FPS, 30
-_USUAL_MODE = "1640:1232"  # The mode nearest to this has the whole width, on each of Raspberry Pi's sensors.
+BUFFERS = 4  # libcamera's own number for video. rpicam-vid would take 6, each with a raw and a scaled frame.
 _ROW_ALIGNMENT = 128  # Other widths get padded rows, by an amount that differs between boards.
 _KEPT_LOG_BYTES = 4096
 _PIPE_BYTES = 1024 * 1024
 
 LIST_TIMEOUT_S = 15.0
+_NOT_FOUND = "no Pi camera was found there; check its cable, then run: rpicam-hello --list-cameras"
 
 _SENSOR = re.compile(r"^(\d{1,2}) : (\S{1,40}) \[\d+x\d+", re.M | re.A)
 _SIZE = r"([1-9]\d{0,4})x([1-9]\d{0,4})"
@@ -50,17 +53,18 @@ def open_picamera(
     program = _find_program()
     if program is None:
         raise SourceError("rpicam-vid is not installed", fix="run: sudo apt install rpicam-apps-lite")
-    shape = size or DEFAULT_SIZE
-    width = shape[0]
-    rate, mode = min(max(fps or MAX_FPS, MIN_FPS), MAX_FPS), _USUAL_MODE
-    sensor = next((each for each in list_sensors() if each.number == int(number)), None)
-    if sensor and (whole := sensor.whole_view(width, rate)):
-        # rpicam-vid crops to the output's shape, and leaves a mode that is too slow for the rate.
-        shape, rate, mode = whole.crop, min(rate, int(whole.fps) or whole.fps), whole.option
-    width, height = output_size(width, shape)
+    width, rate = (size or DEFAULT_SIZE)[0], min(max(fps or MAX_FPS, MIN_FPS), MAX_FPS)
+    sensor = next((each for each in list_sensors(int(number)) if each.number == int(number)), None)
+    if sensor is None:
+        raise SourceError(_NOT_FOUND)
+    if not (mode := sensor.whole_view(width, rate)):  # Any other mode would show another part of the scene.
+        raise SourceError("it lists no modes, so it may be in use by another program")
+    # rpicam-vid crops to the output's shape, and leaves a mode that is too slow for the rate.
+    (width, height), rate = output_size(width, mode.crop), min(rate, int(mode.fps) or mode.fps)
     check_size(width, height)
     command = [program, "-t", "0", "-n", "--codec", "yuv420", "--flush", "-o", "-", "--camera", number]
-    command += ["--mode", mode, "--width", str(width), "--height", str(height), "--framerate", f"{rate:g}"]
+    command += ["--mode", mode.option, "--width", str(width), "--height", str(height)]
+    command += ["--framerate", f"{rate:g}", "--buffer-count", str(BUFFERS)]
 
     def new_decoder() -> VideoCodecContext:
         decoder = blank_decoder("rawvideo")
@@ -119,9 +123,7 @@ def _packets(process: subprocess.Popen[bytes], frame_bytes: int, stop: threading
 
 def _explain_exit(log: str) -> SourceError:
     if "no cameras available" in log:
-        return SourceError(
-            "no Pi camera was found", fix="check its cable, then run: rpicam-hello --list-cameras"
-        )
+        return SourceError(_NOT_FOUND)
     if "failed to acquire camera" in log.lower():
         return SourceError("in use by another program")
     errors = [line for line in log.splitlines() if line.startswith("ERROR")]
@@ -171,17 +173,31 @@ def _find_program() -> str | None:
     return shutil.which("rpicam-vid") or shutil.which("libcamera-vid")
 
 
-def list_sensors() -> list[Sensor]:
-    """The cameras that are plugged in. There are none if rpicam-vid is missing or fails."""
+_listing_lock = threading.Lock()
+_listed: dict[tuple[Stamp, int], Sensor] = {}  # By the program's file, and the camera's number.
+
+
+def list_sensors(wanted: int | None = None) -> list[Sensor]:
+    """The cameras that are plugged in. There are none if rpicam-vid is missing. Raises SourceError.
+
+    Listing takes hold of each camera in turn, which spoils another listing or a start. So there is one at a
+    time, and none once the modes of the `wanted` camera are known.
+    """
     if not (program := _find_program()):
         return []
-    try:
-        done = subprocess.run(
-            [program, "--list-cameras"], stdin=subprocess.DEVNULL, capture_output=True, timeout=LIST_TIMEOUT_S
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return []
-    return parse_sensors((done.stdout + done.stderr).decode(errors="replace"))  # Older ones use stderr.
+    (stamp,) = stamps([Path(program)]).values()
+    with _listing_lock:
+        if wanted is not None and (known := _listed.get((stamp, wanted))):
+            return [known]
+        with _start([program, "--list-cameras"]) as process:
+            try:
+                listing = b"".join(process.communicate(timeout=LIST_TIMEOUT_S))  # Older ones use stderr.
+            except subprocess.TimeoutExpired:
+                process.kill()
+                raise SourceError("rpicam-vid hangs", fix="check the camera's cable, and reboot") from None
+        sensors = parse_sensors(listing.decode(errors="replace"))
+        _listed.update({(stamp, sensor.number): sensor for sensor in sensors if sensor.modes})
+        return sensors
 
 
 def parse_sensors(listing: str) -> list[Sensor]:

@@ -100,6 +100,12 @@ def test_check_warns_of_a_small_machine_and_of_a_limit_on_a_cgroup_above(tmp_pat
     assert "its cgroup allows 200 MiB" in run("check", "-c", path).stdout
 
 
+def test_check_counts_the_buffers_of_a_pi_camera(tmp_path, monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=128 << 20))
+    path = config_with(tmp_path, cameras=1, source="picamera")
+    assert " 43 for the cameras" in run("check", "-c", path).stdout
+
+
 @pytest.mark.parametrize(("save", "mib"), [(False, 12), ({"clips": True}, 24), (True, 46)])
 def test_check_counts_a_detail_stream_that_is_saved(tmp_path, monkeypatch, save, mib):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=128 << 20))

@@ -1,7 +1,11 @@
 """The package as pip installs it, far from the checkout."""
 
+import configparser
+import runpy
 import shutil
 import sys
+import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -46,3 +50,22 @@ def test_installed_package_runs_the_main_job(origin, tmp_path, monkeypatch, brok
         assert daemon.stop() == 0
     subscriber.wait("box/status", lambda status: status == "offline")
     shutil.rmtree(venv)  # Half a gigabyte, which pytest would keep.
+
+
+@pytest.mark.slow
+def test_piwheels_flatbuffers_of_2018_is_not_taken_for_the_newest(tmp_path):
+    root, old = Path(__file__).parents[2], "flatbuffers-20181003210633"
+    with zipfile.ZipFile(tmp_path / f"{old}-py2.py3-none-any.whl", "w") as wheel:
+        about = "Metadata-Version: 2.1\nName: flatbuffers\nVersion: 20181003210633\n"
+        wheel.writestr(f"{old}.dist-info/METADATA", about)
+        wheel.writestr(f"{old}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+    setup = configparser.ConfigParser()
+    setup.read(root / "setup.cfg")
+    for_edged = setup["options"]["install_requires"].split()
+    for_flex = runpy.run_path(root / "scripts/install")["RUNTIMES"]["flex"][0]
+    taken = []
+    for number, packages in enumerate((["flatbuffers"], for_edged, for_flex)):
+        wanted = [each for each in packages if each.startswith("flatbuffers")]
+        pip("download", *wanted, "--find-links", tmp_path, "--dest", tmp_path / str(number))
+        taken += [path.name.startswith(old) for path in (tmp_path / str(number)).iterdir()]
+    assert taken == [True, False, False]

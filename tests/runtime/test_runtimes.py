@@ -1,5 +1,7 @@
 import importlib.util
 import json
+import sysconfig
+import venv
 
 import numpy as np
 import pytest
@@ -173,6 +175,18 @@ def test_delegate_that_takes_no_op_is_reported_as_cpu(load, runtime, tpu):
     assert_matches_tensorflow(runner, "tabular.tflite")
     assert runner.delegate == "cpu"
     assert "takes no part" in runner.problem
+
+
+def test_a_runtime_without_its_private_list_of_ops_still_runs_the_model(load, tpu, tmp_path):
+    patch = "from ai_edge_litert.interpreter import Interpreter\ndel Interpreter._get_ops_details\n"
+    venv.create(tmp_path / "venv", symlinks=True)
+    [packages] = tmp_path.glob("venv/lib/*/site-packages")
+    (packages / "renamed.py").write_text(patch)
+    (packages / "a.pth").write_text(f"{sysconfig.get_path('purelib')}\nimport renamed\n")
+    keys = {"delegate": {"library": str(tpu.library)}, "python": str(tmp_path / "venv/bin/python")}
+    runner = load(tiny.MADE / "tabular.tflite", **keys)
+    assert_matches_tensorflow(runner, "tabular.tflite")
+    assert "does not tell" in runner.problem
 
 
 @pytest.mark.parametrize(("library", "expected"), [("libabsent.so", "No such file"), ("libm.so.6", "symbol")])

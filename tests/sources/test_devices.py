@@ -44,12 +44,19 @@ def test_the_pi_camera_sees_its_whole_view_at_every_size(rpicam, sensor, size, f
     assert rpicam.view == pytest.approx((1, 1), abs=0.005)
 
 
-@pytest.mark.parametrize("sensor", SENSORS)
-def test_a_pi_camera_that_lists_no_modes_still_sees_its_whole_width(rpicam, sensor):
-    rpicam = FakeRpicam(rpicam.folder, sensor)
-    rpicam.set("unlisted")
-    assert first(1, "picamera")[0].picture.size == (1280, 720)
-    assert rpicam.view[0] == 1
+def test_a_pi_camera_that_lists_no_modes_waits_for_them_and_never_shows_another_view(rpicam):
+    rpicam.set("modeless")
+    with feeding("picamera") as feed:
+        wait_for_problem(feed, "lists no modes")
+        assert not rpicam.pids
+        rpicam.set("work")
+        assert next_frame(feed).picture.size == (1280, 960)
+
+
+def test_pi_cameras_that_start_at_once_share_one_listing(rpicam):
+    with feeding("picamera") as one, feeding("picamera") as other:
+        assert next_frame(one).picture.size == next_frame(other).picture.size == (1280, 960)
+    assert (rpicam.folder / "listings").read_text() == "x"
 
 
 @given(st.integers(0, 400), st.integers(0, 9), st.text("0123456789x[]().,/: \n'", max_size=9))
@@ -64,7 +71,7 @@ def test_a_damaged_listing_gives_only_modes_that_can_be_used(at, cut, damage):
     [
         ("absent", "picamera", "no Pi camera was found"),
         ("busy", "picamera", "in use by another program"),
-        ("work", "picamera:1", "selected camera is not available"),
+        ("work", "picamera:1", "no Pi camera was found there"),
     ],
 )
 def test_the_pi_camera_says_why_it_gives_nothing(rpicam, behaviour, source, message):

@@ -46,7 +46,7 @@ class FakeRpicam:
         self.set("work")
 
     def set(self, behaviour):
-        """`work`, `absent`, `busy`, `stall`, or `unlisted` to work and list nothing."""
+        """`work`, `absent`, `busy`, `stall`, or `modeless` to list no modes, as a camera in use does."""
         (self.folder / "next").write_text(behaviour)
         (self.folder / "next").rename(self.folder / "behaviour")
 
@@ -102,7 +102,12 @@ def _main():
     folder = Path(sys.argv[1])
     behaviour, sensor = (folder / "behaviour").read_text, (folder / "sensor").read_text()
     if sys.argv[2:] == ["--list-cameras"]:
-        print("No cameras available!" if behaviour() in ("absent", "unlisted") else listing(sensor))
+        with (folder / "listings").open("a") as listings:
+            listings.write("x")
+        text = listing(sensor)
+        if behaviour() == "modeless":
+            text = text.partition("Modes:")[0]
+        print("No cameras available!" if behaviour() == "absent" else text)
         return
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path)
@@ -113,6 +118,7 @@ def _main():
     for flag, default in {"--width": 640, "--height": 480, "--camera": 0, "--framerate": 30.0}.items():
         parser.add_argument(flag, type=type(default), default=default)
     parser.add_argument("--mode")
+    parser.add_argument("--buffer-count", type=int, choices=range(2, 7))
     given = parser.parse_args()
     (folder / "view").write_text(" ".join(map(str, _view(SENSORS[sensor], given))))
     (given.folder / f"{os.getpid()}.pid").touch()
@@ -121,7 +127,7 @@ def _main():
     if reason := failure.get(behaviour()) or (given.camera and "selected camera is not available"):
         print(f"ERROR: *** {reason} ***", file=sys.stderr)
         sys.exit(255)
-    while behaviour() in ("work", "unlisted"):
+    while behaviour() in ("work", "modeless"):
         print("#1 (30.00 fps) exp 33000.00 ag 8.00 dg 1.00\n" * 500, file=sys.stderr)  # Fills an unread pipe.
         sys.stdout.buffer.write(frame)
         sys.stdout.buffer.flush()
