@@ -36,13 +36,14 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 class Failures:
     """Reports each bad input as it is met, so that the rest can go on."""
 
-    def __init__(self) -> None:
-        self.count = 0
+    def __init__(self, quiet: bool = False) -> None:
+        self.count, self._quiet = 0, quiet
 
     def report(self, error: EdgedError) -> None:
         """Prints and counts one failure."""
         self.count += 1
-        click.echo(printable(str(error)), sys.stderr)
+        if not self._quiet:
+            click.echo(printable(str(error)), sys.stderr)
 
     def exit_if_any(self) -> None:
         """Exits with status 1 if anything has failed."""

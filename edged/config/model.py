@@ -24,6 +24,7 @@ from edged.core.errors import suggestion
 DECODERS = (
     "auto",
     *("ssd", "yolo", "yolox", "swift_yolo", "rtdetr", "mediapipe", "blazeface", "fomo", "centres"),
+    "custom_vision",
     *("yolo_pose", "yolo_segment", "yolo_obb", "classify", "segment", "pose", "image", "raw"),
 )
 

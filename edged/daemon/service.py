@@ -25,6 +25,7 @@ from edged.daemon.reload.saver import LastGoodSaver
 from edged.daemon.system import System
 from edged.events.clock import SystemClocks
 from edged.events.log import EventLog
+from edged.model.model import Model
 from edged.outputs.alerts.output import AlertsOutput
 from edged.outputs.dispatcher import Dispatcher
 from edged.outputs.hook.output import HookOutput
@@ -156,10 +157,14 @@ class Service:
         self._dispatcher.writer.then(partial(device.log.configure, device.config))
         self._cameras.configure()
         for name, model in loaded.models.items():
-            device.problems.watch(f"models.{name}", partial(getattr, model, "problem"))
+            device.problems.watch(f"models.{name}", partial(_model_problem, model))
         for output in self._outputs:
             output.configure()
         self._cameras.serve()
         old.close(but_for=loaded)
         gc.collect()  # A camera and its feed refer to each other, and hold whole frames.
         return_free_memory()
+
+
+def _model_problem(model: Model) -> str | None:
+    return model.problem or model.guesses

@@ -44,7 +44,7 @@ class Classifier(Decoder):
         if _is_ultralytics(evidence):
             self.fit, self.usual_scaling = "crop", UNIT
         elif _is_teachable_machine(evidence.info):
-            self.fit = "crop"
+            self.fit, self.one_scaling = "crop", True
         self._weigh(evidence)
 
     def _weigh(self, evidence: Evidence) -> None:

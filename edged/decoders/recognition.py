@@ -12,12 +12,13 @@ from edged.decoders.blazeface import BlazeFace
 from edged.decoders.centres import Centres
 from edged.decoders.classify import Classifier
 from edged.decoders.custom import Custom
+from edged.decoders.custom_vision import CustomVision
 from edged.decoders.decoder import Decoder, Evidence, ShapeMismatch
 from edged.decoders.fomo import Fomo
 from edged.decoders.image import Image
 from edged.decoders.input_format import UNIT, choose_scaling, find_picture_input
 from edged.decoders.labels.files import MAX_LABELS, LabelList
-from edged.decoders.labels.order import align
+from edged.decoders.labels.order import align, has_background
 from edged.decoders.labels.sources import (
     configured_labels,
     exported_size,
@@ -44,7 +45,7 @@ _USUAL = "usual for this decoder"
 _FAMILIES: dict[str, Callable[[Evidence], Decoder]] = {
     family.name: family
     for family in (
-        *(Centres, Ssd, MediaPipe, BlazeFace, Pose, RtDetr),
+        *(Centres, Ssd, CustomVision, MediaPipe, BlazeFace, Pose, RtDetr),
         *(YoloSegment, YoloPose, YoloObb, Yolox, SwiftYolo, Yolo),
         *(Classifier, Fomo, Segmentation, Image),
     )
@@ -60,6 +61,7 @@ class Recipe:
     picture: PictureInput | None
     reasons: tuple[str, ...]
     guesses: tuple[str, ...]  # Each names the key that settles it.
+    is_scaling_guessed: bool = False
 
     @property
     def task(self) -> Task:
@@ -76,6 +78,7 @@ class Recipe:
 class _Notes:
     reasons: list[str] = field(default_factory=list)
     guesses: list[str] = field(default_factory=list)
+    is_scaling_guessed: bool = False
 
 
 def recognise(info: ModelInfo, config: ModelConfig) -> Recipe:
@@ -96,11 +99,13 @@ def recognise(info: ModelInfo, config: ModelConfig) -> Recipe:
     if decoder.flaw:
         notes.reasons.append(f"it cannot be used: {decoder.flaw}")
     labels = _names(evidence.labels, decoder, notes, may_be_anothers=own is None)
-    return Recipe(decoder, labels, picture, tuple(notes.reasons), tuple(notes.guesses))
+    return Recipe(
+        decoder, labels, picture, tuple(notes.reasons), tuple(notes.guesses), notes.is_scaling_guessed
+    )
 
 
 def _labels_beside(info: ModelInfo, notes: _Notes) -> LabelList | None:
-    """Reads labels.txt. Nobody asked for that file, so a fault in it does not stop the model."""
+    """Reads the file beside it. Nobody asked for that file, so a fault in it does not stop the model."""
     try:
         return neighbouring_labels(info)
     except InputError as error:
@@ -120,7 +125,9 @@ def _recognised(evidence: Evidence, notes: _Notes) -> Decoder:
         if decoder.doubt is None:
             notes.reasons.append(f"decoder {decoder.name}: {decoder.reason}")
             if decoder.guess:
-                notes.guesses.append(f"{decoder.guess}; if that is wrong, set `decoder`")
+                notes.guesses.append(
+                    f"{decoder.guess}; confirm that with `decoder: {decoder.name}`, or name another"
+                )
             return decoder
         doubts.append(f"not {decoder.name}, unless you set `decoder: {decoder.name}`: {decoder.doubt}")
     notes.reasons += [f"decoder raw: {Raw.reason}", *doubts]
@@ -163,8 +170,10 @@ def _scaling(evidence: Evidence, config: ModelConfig, decoder: Decoder, notes: _
     usual = UNIT if evidence.export else decoder.usual_scaling  # Ultralytics trains every task on 0..1.
     choice = choose_scaling(info, picture, usual)
     if choice.guessed and not (choice.scaling == usual and (decoder.one_scaling or evidence.export)):
+        notes.is_scaling_guessed = True
         notes.guesses.append(
-            f"{choice.why}; if it was trained otherwise, set `normalize` (now {choice.scaling})"
+            f"{choice.why}; confirm or correct that with `normalize` (now {choice.scaling}), "
+            "for which `edged eval` finds the best value"
         )
     else:
         notes.reasons.append(f"normalize {choice.scaling}: {choice.why}")
@@ -182,6 +191,7 @@ def _names(
         notes.reasons.append(f"labels: {len(names)} from {labels.origin}")
     else:
         count = decoder.classes.counts[0]
+        may_be_anothers &= not (decoder.classes.background and has_background(labels, decoder.classes))
         outcome = "it is not used" if may_be_anothers else "names may be wrong"
         notes.guesses.append(
             f"{labels.origin} has {len(names)} labels but the model has {count} classes, so {outcome}; "

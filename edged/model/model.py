@@ -17,7 +17,7 @@ from edged.core.payloads import Json
 from edged.core.picture_input import Placement
 from edged.core.prediction import Prediction
 from edged.decoders.decoder import Context
-from edged.decoders.labels.sources import labels_beside
+from edged.decoders.labels.sources import places_beside
 from edged.decoders.raw import real_outputs
 from edged.decoders.recognition import Recipe, recognise
 from edged.imaging.fit import blank, fit
@@ -68,8 +68,10 @@ class Model:
         self.task = self.recipe.task
         fallback_only = set(self._engines[-1].recipe.labels) - set(self.recipe.labels)
         self.labels = self.recipe.labels + tuple(sorted(fallback_only))
-        if guesses := dict.fromkeys(guess for engine in self._engines for guess in engine.recipe.guesses):
-            log.warning("models.%s: %s", name, ". Also, ".join(guesses))
+        guesses = dict.fromkeys(guess for engine in self._engines for guess in engine.recipe.guesses)
+        self.guesses = ". Also, ".join(guesses) or None  # A wrong one gives wrong answers, and no error.
+        if self.guesses:
+            log.warning("models.%s: %s", name, self.guesses)
 
     def wait_ready(self) -> None:
         """Waits for loading and the self-check. An absent accelerator is no failure with a fallback."""
@@ -174,9 +176,10 @@ class Model:
 
 
 def model_files(config: ModelConfig) -> list[Path]:
-    """Every file that decides the model. A labels.txt beside it is listed even if it is not there."""
+    """Every file that decides the model. A label file beside it is listed even if it is not there."""
     models = [config.path, *([config.fallback] if config.fallback else [])]
-    labels = [labels_beside(path) for path in models] if config.labels is None else [config.labels]
+    beside = [place for path in models for place in places_beside(path)]
+    labels = beside if config.labels is None else [config.labels]
     return list(
         dict.fromkeys(path for path in (*models, *labels, config.decoder_file) if isinstance(path, Path))
     )

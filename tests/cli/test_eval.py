@@ -7,6 +7,7 @@ from PIL import Image
 
 from tests.support import needs
 from tests.support.commands import run, run_json
+from tests.support.models import Graph
 
 MADE = needs.ROOT / "tests/data/made"
 GRAY = MADE / "gray_rank4.tflite"
@@ -123,3 +124,19 @@ def test_an_unreadable_picture_is_left_out_of_the_score_and_fails_the_command():
 
 def test_only_a_classifier_is_scored():
     assert "eval scores classifiers" in run("eval", MADE / "image_to_image.tflite", ".").stderr
+
+
+@pytest.mark.parametrize(("scale", "best"), [(1, "{mean: 0, std: 255}"), (2, "{mean: 127.5, std: 127.5}")])
+def test_where_the_range_is_a_guess_the_best_of_the_usual_ones_is_named(scale, best):
+    """The model tells dark from light at 0.5 or at 0, which is mid-gray in only one range each."""
+    graph = Graph()
+    mean = graph.apply("MEAN", [graph.input((1, 8, 8, 3)), graph.constant([1, 2], "int32")], (1, 3))
+    weights, bias = graph.constant([[-9] * 3, [9] * 3]), graph.constant([0, -27 * (2 - scale)])
+    logits = graph.apply("FULLY_CONNECTED", [mean, weights, bias], (1, 2))
+    model = graph.save(Path("m.tflite"), [graph.apply("SOFTMAX", [logits], (1, 2))])
+    for name, levels in {"0": (20, 100, 125), "1": (130, 150, 240)}.items():
+        Path("set", name).mkdir(parents=True)
+        for level in levels:
+            Image.new("RGB", (8, 8), (level,) * 3).save(f"set/{name}/{level}.png")
+    assert run_json("eval", model, "set")[0]["ranges"][0] == {"keys": f"normalize: {best}", "score": 1}
+    assert "ranges" not in run_json("eval", model, "set", "--normalize", "0,255")[0]

@@ -170,3 +170,17 @@ def test_an_idle_daemon_writes_nothing(tmp_path, broker, clip):
         heard.clear()
         wait_for(lambda: len(heard.values("health")) >= 5 and len(heard.values("result")) >= 10)
         assert stamps() == before
+
+
+@pytest.mark.slow
+def test_a_guess_about_a_model_is_a_problem_until_its_key_is_set(tmp_path, broker):
+    heard, path = broker.subscribe(), str(ROOT / "tests/data/made/gray_rank4.tflite")
+    models = {"guessed": {"path": path}, "told": {"path": path, "normalize": {"std": 255}}}
+    with Daemon(tmp_path, conveyor_config(broker, "unused.mp4") | {"models": models, "cameras": {}}):
+        health = heard.wait("box/health", lambda health: health["problems"])
+    [problem] = health["problems"]
+    assert (health["state"], problem["part"], "`normalize`" in problem["message"]) == (
+        "degraded",
+        "models.guessed",
+        True,
+    )

@@ -8,6 +8,7 @@ from edged.decoders.labels.files import MAX_LABEL_FILE_BYTES, MAX_LABELS, parse_
 from edged.decoders.labels.order import Classes, align
 from edged.decoders.recognition import recognise
 from edged.tflite.model_file import read_model
+from tests.support import needs
 from tests.support.models import outline_model
 
 NAMES = ("cat", "crème brûlée", "no")
@@ -191,3 +192,35 @@ def test_any_text_gives_printable_names_or_a_message(text, count):
         assert str(error).startswith("labels ")
     else:
         assert all(name.isprintable() and name == name.strip() for name in names)
+
+
+@pytest.mark.parametrize("named", [True, False], ids=["named", "beside"])
+@pytest.mark.parametrize(
+    ("lines", "expected", "is_told"),
+    [
+        (["background", "face"], "face", False),
+        (["face"], "face", False),
+        (["background", "face", "vest"], "face", True),
+        (["Background", "face", "vest", "hat"], "face", True),
+    ],
+)
+def test_no_objects_name_lands_on_a_fomos_background(tmp_path, named, lines, expected, is_told):
+    path = tmp_path / "m.tflite"
+    path.write_bytes(needs.shared("data/models/fomo_face_detection.tflite").read_bytes())
+    (file := tmp_path / "labels.txt").write_text("\n".join(lines))
+    recipe = recognise(read_model(path), ModelConfig(path=path, labels=file if named else None))
+    assert (recipe.labels[1], bool(recipe.guesses)) == (expected, is_told)
+
+
+@pytest.mark.parametrize("name", ["labelmap.txt", "label_map.pbtxt", "classes.txt", "m_labels.txt", "m.txt"])
+def test_labels_are_found_beside_the_model_under_their_usual_names(tmp_path, name):
+    (tmp_path / name).write_text("\n".join(NAMES))
+    assert recipe_for(tmp_path / "m.tflite").labels == NAMES
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [("cp1251", ("кошка", "собака", "человек")), ("gbk", ("猫咪", "小狗", "自行车", "汽车", "行人"))],
+)
+def test_labels_in_older_encodings_are_read(tmp_path, encoding, names):
+    assert labels_of(tmp_path / "m.tflite", "\r\n".join(names).encode(encoding), len(names)) == names

@@ -114,7 +114,8 @@ def test_fallback_for_another_task_is_refused(load, path):
 def test_model_files_are_all_that_decide_it(tmp_path):
     first, spare, own = tmp_path / "a.tflite", tmp_path / "cpu/b.tflite", tmp_path / "own.py"
     config = ModelConfig(path=first, fallback=spare, decoder=f"{own}:Own")
-    assert model_files(config) == [first, spare, tmp_path / "labels.txt", tmp_path / "cpu/labels.txt", own]
+    beside = {folder / name for folder in (tmp_path, spare.parent) for name in ("labels.txt", "labelmap.txt")}
+    assert set(model_files(config)) >= {first, spare, own, *beside}
     assert model_files(ModelConfig(path=first, labels=["cat"])) == [first]
     assert model_files(ModelConfig(path=first, labels=own)) == [first, own]
 

@@ -21,6 +21,7 @@ from edged.model.model import Model
 from edged.offline.datasets import read_dataset
 from edged.offline.detector_evaluation import DetectorScore, labelled_pictures
 from edged.offline.evaluation import Confusion
+from edged.offline.ranges import rank_ranges
 from edged.offline.readers.yolo_dataset import find_dataset, read_yolo_dataset
 from edged.offline.samples import predict_all
 
@@ -55,23 +56,29 @@ def command(
     For a detector, it is a data set in YOLO format: its folder, or its data.yaml.
     """
     config, failures = model_config(model_path, flags), Failures()
-    with opened(config) as (model,):
+
+    def score(model: Model, failures: Failures) -> Json:
         if model.task == "classify":
-            figures = score_classifier(model, dataset_path, batch, failures)
-        elif model.task in ("detect", "pose"):
-            figures = _score_detector(
+            return score_classifier(model, dataset_path, batch, failures)
+        if model.task in ("detect", "pose"):
+            return _score_detector(
                 model, dataset_path, batch, failures, threshold, (split or "").lower(), missing_is_empty
             )
-        else:
-            raise ModelError(
-                f"eval scores classifiers and detectors, and the task of {model_path} is {model.task}; "
-                "if its output is a score for each class, add --decoder classify"
-            )
+        raise ModelError(
+            f"eval scores classifiers and detectors, and the task of {model_path} is {model.task}; "
+            "if its output is a score for each class, add --decoder classify"
+        )
+
+    with opened(config) as (model,):
+        figures = score(model, failures)
+    if model.recipe.is_scaling_guessed and figures["samples"]:
+        figures["ranges"] = rank_ranges(model, figures, lambda other: score(other, Failures(quiet=True)))
     summary = {"model": model.name, **figures, "failed": failures.count}
     if as_json:
         print_json(summary)
     elif summary["samples"]:
         (_print_accuracy if model.task == "classify" else _print_map)(summary)
+        _print_ranges(summary.get("ranges", []))
     failures.exit_if_any()
 
 
@@ -143,6 +150,13 @@ def _print_map(summary: Json) -> None:
     if summary["split"] == "train":
         print_line("these are the pictures of `train`, which flatter a model that was trained on them")
     print_line(f"{means}: {summary['samples']} pictures{_left_out(summary)}")
+
+
+def _print_ranges(ranges: list[Json]) -> None:
+    if ranges:
+        print_line("\nThe model does not say how its pixels are scaled, so the usual ranges were tried:")
+        print_table(("score", "keys"), [(f"{each['score']:.3f}", each["keys"]) for each in ranges])
+        print_line(f"The best is the first. Give the model these keys: {ranges[0]['keys']}")
 
 
 def _left_out(summary: Json) -> str:

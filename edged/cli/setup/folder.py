@@ -64,7 +64,7 @@ class ConfigFolder:
         if source.is_relative_to(self.path) and ".." not in source.parts:
             return source
         files = {source.name: read_model_bytes(source)}
-        if (labels := labels_beside(source)).is_file():
+        if labels := labels_beside(source):
             files[labels.name] = read_bytes(labels, MAX_LABEL_FILE_BYTES)
         digest = hashlib.sha256(b"".join(files.values())).hexdigest()
         folder = self.models / f"{fit_name(source.stem)}-{digest[:8]}"

@@ -52,6 +52,9 @@ def has_background(labels: LabelList | None, classes: Classes) -> bool:
 
 def _arrangements(names: Names, classes: Classes) -> Iterator[Names]:
     objects = _without_background(names)
+    if classes.background:  # Whatever the count, no object's name may land on class 0.
+        yield names if objects != names else ("background", *names)
+        return
     # Order matters only for an SSD, whose count is known to within one.
     yield objects
     yield names
@@ -65,7 +68,7 @@ def _arrangements(names: Names, classes: Classes) -> Iterator[Names]:
         yield tuple(name for name in objects if name)
         yield tuple(name for name in names if name)
     # Elsewhere one name too few is as likely a mistake, but ImageNet models come in both kinds.
-    if objects == names and (classes.background or (classes.background is None and len(names) == 1000)):
+    if objects == names and classes.background is None and len(names) == 1000:
         yield ("background", *names)
 
 

@@ -1,4 +1,4 @@
-"""Where a model's labels come from: the config, else the model file, else labels.txt beside it."""
+"""Where a model's labels come from: the config, else the model file, else a file beside it."""
 
 from pathlib import Path
 
@@ -14,10 +14,21 @@ from edged.decoders.labels.files import (
     parse_labels,
 )
 
+_USUAL_NAMES = (
+    *("labels.txt", "labelmap.txt", "label_map.txt", "labelmap.pbtxt", "label_map.pbtxt"),
+    *("classes.txt", "dict.txt"),
+)
 
-def labels_beside(model: Path) -> Path:
-    """Gives the path of the labels.txt that may lie beside a model."""
-    return model.with_name("labels.txt")
+
+def places_beside(model: Path) -> list[Path]:
+    """Where training tools put a model's labels. The first file that is there counts."""
+    own = (f"{model.stem}_labels.txt", f"{model.stem}.txt")
+    return [model.with_name(name) for name in (*_USUAL_NAMES, *own)]
+
+
+def labels_beside(model: Path) -> Path | None:
+    """The label file beside a model, if there is one."""
+    return next(filter(Path.is_file, places_beside(model)), None)
 
 
 def configured_labels(config: ModelConfig) -> LabelList | None:
@@ -43,9 +54,8 @@ def packed_labels(info: ModelInfo, export: dict[str, object]) -> LabelList | Non
 
 
 def neighbouring_labels(info: ModelInfo) -> LabelList | None:
-    """Reads the labels.txt beside the model, if there is one."""
-    path = labels_beside(info.path)
-    return _read(path) if path.is_file() else None
+    """Reads the label file beside the model, if there is one."""
+    return _read(path) if (path := labels_beside(info.path)) else None
 
 
 def ultralytics_export(info: ModelInfo) -> dict[str, object]:

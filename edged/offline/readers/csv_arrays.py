@@ -75,24 +75,25 @@ def _columns_in_order(table: Table, top: Sequence[Row], widths: Mapping[str, int
     if not rows:
         raise InputError(f"{table.path} has no rows of numbers")
     first = rows[0]
-    columns = list(range(len(first.cells)))
+    headings = dict(enumerate(header.cells if header else ()))
+    every = range(max(len(first.cells), len(headings)))
+    columns = [column for column in every if not (column in headings and _describes(headings[column]))]
     if len(columns) > width:
-        columns = [column for column in columns if _is_feature(column, header, rows)]
-        if len(columns) == width:
-            numbers = ", ".join(str(column + 1) for column in sorted({*range(len(first.cells))} - {*columns}))
-            log.info("%s: left out column %.200s, which holds no input", table.path, numbers)
+        columns = [column for column in columns if any(is_number(row.cell(column)) for row in rows)]
+    left_out = ", ".join(headings.get(column) or str(column + 1) for column in every if column not in columns)
     if len(columns) != width:
+        beside = f" (no input is in column {left_out[:200]})" if left_out else ""
         raise InputError(
             f"{table.path}:{first.line}: the model takes {width} numbers, and this row has "
-            f"{len(first.cells)} values; keep one column for each, and with decimal commas separate by ;"
+            f"{len(columns)} values{beside}; keep one column for each, and with decimal commas separate by ;"
         )
+    if left_out:
+        log.info("%s: left out column %.200s, which holds no input", table.path, left_out)
     return header, {name: columns}
 
 
-def _is_feature(column: int, header: Row | None, rows: Sequence[Row]) -> bool:
-    if header and column < len(header.cells) and _NOT_FEATURES.fullmatch(header.cells[column].lower()):
-        return False
-    return any(is_number(row.cell(column)) for row in rows)
+def _describes(heading: str) -> bool:
+    return bool(_NOT_FEATURES.fullmatch(heading.lower()))
 
 
 def _header(top: Sequence[Row], width: int) -> Row | None:
@@ -137,6 +138,9 @@ def _numbers(table: Table, header: Row | None, columns: Sequence[int]) -> Tensor
                 raise ValueError(
                     f"this row has {len(row.cells)} values for {most} columns; is a decimal comma unquoted?"
                 )
+            if empty := [column for column in columns if not row.cell(column)]:
+                heading = header.cell(empty[0])[:80] if header else ""
+                raise ValueError(f"a value is missing in column {heading or empty[0] + 1}")
             numbers = [parse_number(row.cell(column), mark) for column in columns]
         except ValueError as error:
             raise InputError(f"{table.path}:{row.line}: {error}") from None
