@@ -148,6 +148,7 @@ def test_after_signing_in_eight_cameras_are_live_and_markup_is_text(tmp_path, qu
             page.get_by_role("button").click()
         expect(page.locator(".picture")).to_have_count(8)
         for picture in page.locator(".picture").all():
+            picture.scroll_into_view_if_needed()
             wait_until_live(picture)
         assert (page.url, page.evaluate("document.cookie")) == (daemon.http.url, "")
         for place in ("#events", ".counts"):
