@@ -18,6 +18,7 @@ import edged
 from tests.support import needs, process
 from tests.support.catalog import INT8, yolox_int8
 from tests.support.daemon import Daemon, conveyor_config
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -146,10 +147,12 @@ def test_a_triggered_inspection(tmp_path, taught, broker):
     config, heard = recipe("A triggered inspection", tmp_path, video), broker.subscribe()
     shutil.copy(taught, tmp_path / "models/part.tflite")
     config = after_edged_set("A triggered inspection", tmp_path, config)
-    with Daemon(tmp_path, config | {"mqtt": {"host": "127.0.0.1", "port": broker.port}}):
+    with Daemon(tmp_path, config | {"mqtt": {"host": "127.0.0.1", "port": broker.port}}) as daemon:
         heard.wait("belt/status", lambda status: status == "online")
         heard.publish("edged/line1/command", {"id": "part-812", "command": "infer"})
-        reply = heard.wait("edged/line1/reply")
+        reply, recorded = heard.wait("edged/line1/reply"), heard.wait("belt/event")
+        wait_for((daemon.state_dir / "media" / recorded["picture"]).is_file)
+    assert (recorded["type"], recorded["command_id"], recorded["label"]) == ("inferred", "part-812", "taken")
     assert (reply["id"], reply["ok"]) == ("part-812", True)
     assert reply["result"]["classes"][0]["label"] == "taken"
     assert reply["result"]["regions"] == [[0.3, 0.3, 0.7, 0.7]]
@@ -176,6 +179,9 @@ def test_the_events_for_telegraf(tmp_path, visit, broker):
     events = heard.values(consumer["topics"][0].rpartition("/")[2])
     assert [event["type"] for event in events] == ["appeared", "left"]
     assert all(datetime.fromisoformat(event[consumer["json_time_key"]]).tzinfo for event in events)
+    texts = {key for event in events for key, value in event.items() if isinstance(value, str | bool)}
+    assert texts | {"way"} <= {*consumer["tag_keys"], *consumer["json_string_fields"], "time"}
+    assert "track" in consumer["tag_keys"]
 
 
 def test_rolling_a_model_out_and_back(tmp_path, broker, clip):

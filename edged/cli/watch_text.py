@@ -66,6 +66,8 @@ def event_words(event: Any) -> str:
         words.append(f"after {event['duration_s']:.1f} s")
     if "speed_kmh" in event:
         words.append(f"at {event['speed_kmh']:.1f} km/h")
+    if event["type"] == "inferred":
+        words.append(f"for {event.get('command_id', 'a command')}: {event.get('error', event['score'])}")
     if event.get("reason") == "interrupted":
         words.append("(interrupted)")
     return " ".join(words)

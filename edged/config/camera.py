@@ -184,6 +184,7 @@ class CameraConfig(Section):
     region: tuple[Coordinate, Coordinate, Coordinate, Coordinate] | None = None
     classify: dict[ComposedText, Name] = {}  # From a label to the model that gives each such track's kind.
     save: SaveConfig = Field(default_factory=SaveConfig)
+    record_commands: bool = False
     detail: Annotated[Source, PlainValidator(_detail)] | None = None
     hours: OpeningHours | None = None
     _on_command: bool = PrivateAttr(False)
@@ -285,6 +286,11 @@ class CameraConfig(Section):
     def on_command(self) -> bool:
         """Whether `fps` is `on_command`, so that only the `infer` command has a frame inferred."""
         return self._on_command
+
+    @property
+    def saves_files(self) -> bool:
+        """Whether any picture or clip of it is saved."""
+        return self.save.anything or (self.record_commands and not self.private)
 
     @property
     def zone_classifiers(self) -> list[str]:

@@ -180,6 +180,8 @@ def _saving_without_history(config: Config) -> Iterable[tuple[KeyPath, str]]:
     for name, camera in config.cameras.items():
         if camera.save.anything and not config.history:
             yield ("cameras", name, "save"), "saved files are part of the history; remove history: false"
+        if camera.record_commands and not config.history:
+            yield ("cameras", name, "record_commands"), "they are kept in the history; remove history: false"
 
 
 def _missing_location(config: Config) -> Iterable[tuple[KeyPath, str]]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from edged.core.errors import EdgedError
 from edged.core.payloads import Json
 
+CommandId = str | int | float | None
+
 
 @dataclass(frozen=True)
 class Command:
@@ -14,3 +16,4 @@ class Command:
     name: str
     camera: str | None  # None for all.
     reply: Callable[[Json | EdgedError], None]
+    id: CommandId = None  # As its sender gave it.

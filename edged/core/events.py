@@ -6,7 +6,9 @@ from typing import Any, Literal, Self
 
 from edged.core.geometry import Box
 
-EventType = Literal["appeared", "left", "entered", "exited", "crossed", "changed", "lingered", "classified"]
+EventType = Literal[
+    "appeared", "left", "entered", "exited", "crossed", "changed", "lingered", "classified", "inferred"
+]
 # Only the first is sent. The others make a classifier's label in the state null, and bring it back.
 LabelEventType = Literal["changed", "cleared", "restored"]
 Direction = Literal["left", "right", "up", "down"]
@@ -48,6 +50,8 @@ class Event:
     kind: str | None = None  # What a second model takes the object for.
     kind_score: float | None = None
     way: Literal["in", "out"] | None = None  # On a line with `in`.
+    command_id: str | int | float | None = None  # Of the `infer` command that it records,
+    error: str | None = None  # and why that was refused.
     # Paths below the media folder. `appeared` holds them unpublished, for the `left` that follows a crash.
     picture: str | None = None
     picture_box: Box | None = None  # Where the object is in that picture.

@@ -1,12 +1,15 @@
 """The daemon's commands, whether they come over MQTT or through the control socket."""
 
 import base64
+import time
 from collections.abc import Callable
 from functools import partial
 
 from edged.core.commands import Command
 from edged.core.errors import ConfigError, EdgedError, suggestion
+from edged.core.events import Event
 from edged.core.payloads import Json, report_json
+from edged.core.report import Report
 from edged.daemon import undrawn
 from edged.daemon.reload.reloader import Reloader
 from edged.outputs.alerts.output import AlertsOutput
@@ -77,17 +80,20 @@ class Commands:
 
     def _infer(self, command: Command) -> None:
         """It changes nothing, so its reply does not wait for the disk."""
+        if len(cameras := self._addressed(command)) != 1:
+            names = ", ".join(camera.name for camera in cameras) or "there is none"
+            raise EdgedError(f"infer needs one camera; name it as camera: {names}")
+
+        def answer(seen: Report | EdgedError) -> None:
+            command.reply(seen if isinstance(seen, EdgedError) else {"result": report_json(seen)})
+            if cameras[0].config.record_commands:
+                event = _inferred(command, cameras[0].name, seen)
+                self._dispatcher.events([event], seen if isinstance(seen, Report) else None)
+
         try:
-            if len(cameras := self._addressed(command)) != 1:
-                names = ", ".join(camera.name for camera in cameras) or "there is none"
-                raise EdgedError(f"infer needs one camera; name it as camera: {names}")
-            cameras[0].infer(
-                lambda seen: command.reply(
-                    seen if isinstance(seen, EdgedError) else {"result": report_json(seen)}
-                )
-            )
+            cameras[0].infer(answer)
         except EdgedError as error:
-            command.reply(error)
+            answer(error)
 
     def _accept_view(self, command: Command) -> None:
         for camera in self._addressed(command):
@@ -132,6 +138,20 @@ class Commands:
         """Replies once the statuses that the command changed are published, and its changes are on disk."""
         self._supervise()
         self._dispatcher.after_events(partial(command.reply, outcome))
+
+
+def _inferred(command: Command, camera: str, seen: Report | EdgedError) -> Event:
+    """The record of an `infer` command: the first thing in its result, or why it has none."""
+    event = partial(Event, "inferred", camera, command_id=command.id)
+    if isinstance(seen, EdgedError):
+        return event(time.time(), 0.0, "unknown", 0.0, error=str(seen))
+    found, event = seen.prediction, partial(event, seen.frame.time, seen.frame.position_s)
+    firsts = [
+        *(event(each.label, each.score, box=each.box) for each in found.detections[:1]),
+        *(event(each.label, each.score) for each in found.classes[:1]),
+        *(event(each.label, each.share) for each in found.segments[:1]),
+    ]
+    return firsts[0] if firsts else event("nothing" if found.task in ("detect", "pose") else "unknown", 0.0)
 
 
 # These may come over MQTT. None can name a file or change the configuration.

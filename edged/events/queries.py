@@ -21,8 +21,7 @@ MEDIA_FOLDER = "media"  # In the state folder. Events name their pictures and cl
 COLUMNS = (
     *("time", "camera", "type", "label", "score", "track", "zone", "line", "direction", "way"),
     *("duration_s", "reason", "previous", "kind", "kind_score", "picture", "clip", "id"),
-    "speed_kmh",
-    *("alert", "message"),
+    *("speed_kmh", "command_id", "error", "alert", "message"),
 )
 
 _Position = tuple[float, int]  # An event's time and number, by which events are ordered.

@@ -82,9 +82,9 @@ class Dispatcher:
             self._changed.notify()
         self.writer.put(report.events)
 
-    def events(self, events: Sequence[Event]) -> None:
-        """Queues one camera's events that belong to no frame."""
-        self.writer.put(self._annotated(events, None))
+    def events(self, events: Sequence[Event], about: Report | None = None) -> None:
+        """Queues one camera's events that are part of no report. They may be `about` the frame of one."""
+        self.writer.put(self._annotated(events, about and replace(about, events=tuple(events))))
 
     def after_events(self, work: Callable[[], None]) -> None:
         """Runs something once the events and notes so far are on disk, and the outputs have been told."""

@@ -41,7 +41,7 @@ def camera_mistakes(camera: CameraConfig, models: Mapping[str, Model]) -> Iterat
 def _nothing_to_save(camera: CameraConfig, first: Model) -> Iterator[tuple[KeyPath, str]]:
     has_classifier = first.task == "classify" or camera.zone_classifiers or camera.classify
     has_events = not camera.on_command and (has_classifier or first.task in _TRACKED)
-    if (camera.save.pictures or camera.save.clips) and not has_events:
+    if ((camera.save.pictures and not camera.record_commands) or camera.save.clips) and not has_events:
         cause = "with fps: on_command" if camera.on_command else f"as {first.name} does {first.task},"
         yield ("save",), f"pictures and clips are saved for events, and {cause} there are none; remove them"
     if camera.save.unsure and not has_classifier:

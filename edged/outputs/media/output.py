@@ -65,7 +65,7 @@ class MediaOutput(Output):
     def configure(self) -> None:
         """Starts the writer, and a recorder for each camera that saves anything."""
         device, before = self._device, self._recordings
-        saving = {name for name, config in device.config.cameras.items() if config.save.anything}
+        saving = {name for name, config in device.config.cameras.items() if config.saves_files}
         has_pictures = any(alert.picture for alert in device.config.alerts.values())
         has_files = saving or has_pictures or (device.config.state_dir / MEDIA_FOLDER).is_dir()
         if has_files:

@@ -71,6 +71,12 @@ class Recorder:
     def _mark(self, event: Event, report: Report, config: CameraConfig) -> Event:
         if event.type == "left":
             return self._end(event)
+        if event.type == "inferred" and not config.private:
+            seen = Still(
+                f"{self._name(event.time)}.jpg", report.frame, event.box or report.regions[0], 0, None
+            )
+            seen.ended = True
+            return _naming(event, _Visit("", seen if self._writer.start(seen) else None, None))
         if event.type not in ("appeared", "changed"):
             return event
         # `appeared` is dated to the first sighting, and the picture is of this later frame.

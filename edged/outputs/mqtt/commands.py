@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
-from edged.core.commands import Command
+from edged.core.commands import Command, CommandId
 from edged.core.errors import EdgedError, InputError, TooLarge, suggestion
 from edged.core.payloads import Json, dumps
 from edged.outputs.mqtt.throttle import RateLimitedLog, TokenBucket
@@ -19,8 +19,6 @@ MAX_COMMAND_BURST = 100
 
 _KEYS = ("id", "command", "camera")
 _EXAMPLE = '{"id": "1", "command": "pause", "camera": "door"}'
-
-CommandId = str | int | float | None
 
 
 class BadCommand(InputError):
@@ -77,7 +75,7 @@ class CommandReader:
                 if isinstance(error, BadCommand) and error.id is not None:
                     self._reply(error.id, error)
             else:
-                self._on_command(Command(name, camera, partial(self._reply, command_id)))
+                self._on_command(Command(name, camera, partial(self._reply, command_id), command_id))
 
     def _reply(self, command_id: CommandId, outcome: Json | EdgedError) -> None:
         fields = (

@@ -104,13 +104,13 @@ class _Camera:
     def components(self, entry: CameraEntry, seen: Sequence[str], commands: bool) -> dict[str, Json]:
         found = [self._frame_rate(), *self._coverage()]
         if entry.task in ("detect", "pose"):
-            found += [*self._objects(entry.config, seen), self._events(get_args(EventType))]
+            found += [*self._objects(entry.config, seen), self._events(entry.config, get_args(EventType))]
         found += self._classified(entry.config)
         if entry.config.zones_only:
-            found.append(self._events(["changed"]))
+            found.append(self._events(entry.config, ["changed"]))
         elif entry.task == "classify":
             label = self._state("sensor", "label", "value_json.label")
-            found += [(_key(self.name, "label"), label), self._events(["changed"])]
+            found += [(_key(self.name, "label"), label), self._events(entry.config, ["changed"])]
         if entry.config.snapshots:
             picture = {"image_topic": self.topics.camera(self.name, "snapshot"), "content_type": "image/jpeg"}
             found.append((_key(self.name, "snapshot"), self._entity("image", "snapshot", picture)))
@@ -150,10 +150,11 @@ class _Camera:
         yield _key(self.name, kind, name, "occupancy"), occupied | {"device_class": "occupancy"}
         yield _key(self.name, kind, name, "count"), self._state("sensor", f"{title} count", count) | _MEASURED
 
-    def _events(self, types: Iterable[str]) -> Component:
+    def _events(self, config: CameraConfig, types: Iterable[str]) -> Component:
+        types = [each for each in types if each != "inferred"] + ["inferred"] * config.record_commands
         settings = {
             "state_topic": self.topics.camera(self.name, "event"),
-            "event_types": list(types),
+            "event_types": types,
             "value_template": "{{ dict(value_json, event_type=value_json.type) | tojson }}",
         }
         return _key(self.name, "event"), self._entity("event", "event", settings)
