@@ -15,6 +15,7 @@ import yaml
 from PIL import Image
 
 import edged
+from scripts.taught.clips import Door
 from tests.support import needs, process
 from tests.support.catalog import INT8, yolox_int8
 from tests.support.daemon import Daemon, conveyor_config
@@ -107,6 +108,17 @@ def test_a_shops_door(tmp_path, visit):
         "entrance"
     ]
     assert [entrance[key] for key in ("in", "out", "inside")] == [1, 0, 1]
+
+
+def test_a_door_seen_from_above(tmp_path):
+    door = Door("lobby", tmp_path)
+    config = recipe("A door seen from above", tmp_path, door.video)
+    door.teach()
+    door.model.rename(tmp_path / "door-taught.tflite")
+    config = after_edged_set("A door seen from above", tmp_path, config)
+    state = [state for leaf, state in replayed(config, tmp_path, door.video) if leaf == "state"][-1]
+    true = door.truth["lines"]["door"]["crossings"]
+    assert [state["lines"]["entrance"][way] for way in ("in", "out")] == [len(true["up"]), len(true["down"])]
 
 
 def test_a_porch_alert_with_a_picture(tmp_path, visit, broker):

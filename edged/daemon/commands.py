@@ -120,8 +120,13 @@ class Commands:
 
     def _picture(self, command: Command) -> None:
         subject = undrawn.find_subject(self._device.config, command.camera or "")
-        frame = self._device.cameras[subject.camera].frame
-        command.reply({"jpeg": frame and base64.b64encode(subject.jpeg(frame)).decode()})
+        camera = self._device.cameras[subject.camera]
+        frame, report, jpegs = camera.frame, camera.report, []
+        if frame and command.name == "picture":
+            jpegs = [subject.jpeg(frame)]
+        elif frame and report:
+            jpegs = undrawn.object_jpegs(report)
+        command.reply({"jpegs": frame and [base64.b64encode(each).decode() for each in jpegs]})
 
     def _test_alert(self, command: Command) -> None:
         self._reply(command, self._alerts.test(command.camera or ""))
@@ -168,6 +173,7 @@ TABLE = REMOTE | {
     "health": Commands._health,
     "history": Commands._history,
     "picture": Commands._picture,
+    "objects": Commands._picture,
     "page": Commands._page,
     "test_alert": Commands._test_alert,
 }

@@ -1,4 +1,4 @@
-"""Undrawn pictures of a camera or a zone for `edged collect`."""
+"""Undrawn pictures of a camera, a zone or tracked objects, for `edged collect`."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,10 @@ from edged.config.schema import Config
 from edged.core.errors import InputError, suggestion
 from edged.core.frame import Frame
 from edged.core.geometry import WHOLE, Box, bounding_box
+from edged.core.report import Report
 from edged.imaging.draw import encode_jpeg
 from edged.imaging.fit import to_rgb
+from edged.pipeline.classify.kinds import crop_around
 
 JPEG_QUALITY = 92
 
@@ -22,6 +24,14 @@ class Subject:
     def jpeg(self, frame: Frame) -> bytes:
         """That part of a frame, at its own size."""
         return encode_jpeg(to_rgb(frame.picture, self.box), JPEG_QUALITY)
+
+
+def object_jpegs(report: Report) -> list[bytes]:
+    """Each tracked object of a report, cropped as a classifier with a square input would be given it."""
+    size, tracked = report.frame.picture.size, (each for each in report.prediction.detections if each.track)
+    return [
+        Subject(report.camera, crop_around(each.box, size, (1, 1))).jpeg(report.frame) for each in tracked
+    ]
 
 
 def find_subject(config: Config, name: str) -> Subject:

@@ -12,14 +12,15 @@ from typing import NamedTuple
 import click
 
 from edged.cli.logs import setup_logging
-from edged.cli.model_options import ANY_PATH, number_option
-from edged.cli.options import config_option, json_option
+from edged.cli.model_options import ANY_PATH
+from edged.cli.options import NumberRange, config_option, json_option
 from edged.cli.printing import print_json, print_line
 from edged.config.loader import load_config
 from edged.core.errors import EdgedError, SourceError
 from edged.core.text import printable
 from edged.daemon import undrawn
 from edged.daemon.control import ask
+from edged.imaging.frame_picker import INTERVAL_S, FramePicker
 from edged.offline.teaching.collector import Collector
 from edged.offline.teaching.examples import MAX_PICTURES
 
@@ -48,7 +49,14 @@ class Schedule(NamedTuple):
     help="End after saving this many.",
 )
 @click.option("--seconds", type=click.IntRange(1, 10**7), metavar="N", help="End after this long.")
-@number_option("--interval", 1, 0.05, 3600, "Seconds from one picture to the next.")
+@click.option(
+    "--interval",
+    type=NumberRange(0.05, 3600),
+    metavar="X",
+    help="Seconds between pictures: 1, or 0.2 with --moving.",
+)
+@click.option("--moving", is_flag=True, help="Frames for a detector: where something moves, and a few empty.")
+@click.option("--objects", is_flag=True, help="Crops of the objects that the running daemon tracks.")
 @json_option
 def command(
     config_path: Path,
@@ -56,18 +64,28 @@ def command(
     folder: Path,
     wanted: int,
     seconds: int | None,
-    interval: float,
+    interval: float | None,
+    moving: bool,
+    objects: bool,
     as_json: bool,
 ) -> None:
-    """Save pictures of a camera or a zone to teach from.
+    """Save pictures of a camera, a zone or tracked objects to teach from.
 
     They come from the running daemon, or else from the camera. A picture that is nearly the same as one in
     FOLDER is skipped. Ctrl-C ends it.
     """
     setup_logging()
-    source = _from_daemon if ask(config_path, "health") else _from_camera
-    collector = Collector(folder, name)
-    with source(config_path, name, Schedule(interval, seconds or inf)) as jpegs, suppress(KeyboardInterrupt):
+    if (objects and moving) or ((objects or moving) and "." in name):
+        raise click.UsageError("give only one of a zone, --moving and --objects")
+    schedule = Schedule(interval or (INTERVAL_S if moving else 1), seconds or inf)
+    if ask(config_path, "health"):
+        source = _from_daemon(config_path, "objects" if objects else "picture", name, schedule)
+    elif objects:
+        raise EdgedError("--objects needs a daemon that runs this config", fix="start it first")
+    else:
+        source = _from_camera(config_path, name, schedule)
+    collector = Collector(folder, name, FramePicker(schedule.interval_s) if moving else None)
+    with source as jpegs, suppress(KeyboardInterrupt):
         _say(f"saving a picture whenever {name} looks new, up to {wanted}; Ctrl-C ends it")
         for path in islice(filter(None, map(collector.add, jpegs)), wanted):
             if as_json:
@@ -78,13 +96,14 @@ def command(
 
 
 @contextmanager
-def _from_daemon(config_path: Path, name: str, schedule: Schedule) -> Iterator[Iterator[bytes]]:
+def _from_daemon(config_path: Path, request: str, name: str, schedule: Schedule) -> Iterator[Iterator[bytes]]:
     """JPEGs from the running daemon, which may hold a camera that only one process can open."""
 
-    def latest() -> bytes | str:
-        if (answer := ask(config_path, f"picture {name[:200]}")) is None:
+    def latest() -> list[bytes] | str:
+        if (answer := ask(config_path, f"{request} {name[:200]}")) is None:
             raise EdgedError("the daemon has stopped", fix="what was saved is kept; run this again to go on")
-        return base64.b64decode(answer["jpeg"]) if answer["jpeg"] else f"{name} is offline or paused"
+        jpegs = answer["jpegs"]
+        return f"{name} is offline or paused" if jpegs is None else list(map(base64.b64decode, jpegs))
 
     latest()  # So that a wrong name is refused first.
     yield _polled(latest, schedule)
@@ -109,21 +128,22 @@ def _from_camera(config_path: Path, name: str, schedule: Schedule) -> Iterator[I
     feed.start(f"cameras.{subject.camera}")
     try:
         yield _polled(
-            lambda: subject.jpeg(feed.latest) if feed.latest and feed.online else feed.problem or "", schedule
+            lambda: [subject.jpeg(feed.latest)] if feed.latest and feed.online else feed.problem or "",
+            schedule,
         )
     finally:
         feed.stop()
         feed.join(5)
 
 
-def _polled(latest: Callable[[], bytes | str], schedule: Schedule) -> Iterator[bytes]:
-    """A live camera's pictures. `latest` gives a JPEG, or else the reason why there is none, if known."""
+def _polled(latest: Callable[[], list[bytes] | str], schedule: Schedule) -> Iterator[bytes]:
+    """A live camera's pictures. `latest` gives JPEGs, or else the reason why there are none, if known."""
     started, has_begun, told = time.monotonic(), False, ""
     end = started + schedule.end_s
     while time.monotonic() < (end if has_begun else min(end, started + FIRST_PICTURE_S)):
-        if isinstance(answer := latest(), bytes):
+        if isinstance(answer := latest(), list):
             has_begun, told = True, ""
-            yield answer
+            yield from answer
             time.sleep(max(0, min(schedule.interval_s, end - time.monotonic())))
             continue
         if answer and answer != told:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from edged.core.errors import EdgedError, InputError
 from edged.core.files import make_private_folder, write_atomically
-from edged.core.text import read_bytes
 from edged.imaging import pictures
+from edged.imaging.frame_picker import FramePicker
 from edged.imaging.near_duplicates import NearDuplicates
 from edged.offline.readers.folders import is_folder, walk
 from edged.offline.teaching.examples import MAX_PICTURES
@@ -18,18 +18,21 @@ from edged.offline.teaching.examples import MAX_PICTURES
 class Collector:
     """A folder of pictures. It is made when the first one is saved."""
 
-    def __init__(self, folder: Path, prefix: str) -> None:
+    def __init__(self, folder: Path, prefix: str, picker: FramePicker | None = None) -> None:
         self.saved = self.skipped = 0
-        self._folder, self._prefix = folder, prefix
+        self._folder, self._prefix, self._picker = folder, prefix, picker
         self._duplicates = NearDuplicates()
         if is_folder(folder):
             for path in islice(walk(folder, pictures.SUFFIXES, lambda _: None), MAX_PICTURES):
                 with suppress(InputError):  # `edged teach` will name it.
-                    self._is_new(read_bytes(path, pictures.MAX_PICTURE_BYTES))
+                    self._duplicates.add(pictures.read_picture(path, pictures.size_for_model()).picture)
 
     def add(self, jpeg: bytes) -> Path | None:
-        """Saves a picture and returns its path, or returns None for a near-duplicate."""
-        if not self._is_new(jpeg):
+        """Saves a picture and returns its path, or returns None for a near-duplicate or one not picked."""
+        picture = pictures.decode_picture(jpeg, "a picture", pictures.size_for_model()).picture
+        if self._picker and not self._picker.wants(picture):
+            return None
+        if not self._duplicates.add(picture)[1]:
             self.skipped += 1
             return None
         # The names sort by time, which cross-validation relies on.
@@ -43,7 +46,3 @@ class Collector:
             raise EdgedError(f"cannot write {path}: {error.strerror}", fix="choose another folder") from None
         self.saved += 1
         return path
-
-    def _is_new(self, data: bytes) -> bool:
-        decoded = pictures.decode_picture(data, "a picture", pictures.size_for_model())
-        return self._duplicates.add(decoded.picture)[1]

@@ -29,6 +29,7 @@ from edged.outputs.web.metrics import Metrics
 from edged.outputs.web.model_routes import ModelRoutes
 from edged.outputs.web.page_routes import PageRoutes
 from edged.outputs.web.painter import Painter
+from edged.outputs.web.teach_routes import TeachRoutes
 from edged.serving.service import Serving
 
 MAX_CALLBACK_S = 120.0  # For the watchdog. A few handlers touch the disk.
@@ -144,7 +145,7 @@ def _make_app(
     device: Device, serving: Serving, guard: Guard, painter: Painter
 ) -> tuple[web.Application, Metrics]:
     """Returns the application and its metrics. A route needs the token unless it is listed as open."""
-    cameras = CameraRoutes(device, painter)
+    cameras, teach = CameraRoutes(device, painter), TeachRoutes(device)
     metrics = Metrics(device, lambda: cameras.viewers, lambda: painter.painted)
 
     async def health(request: web.Request) -> web.Response:
@@ -157,6 +158,7 @@ def _make_app(
         client_max_size=MAX_FORM_BYTES,  # Predict bodies are read apart, as streams.
     )
     app.on_response_prepare.append(add_headers)
+    app.on_cleanup.append(teach.close)
     app.add_routes(
         [
             web.post("/", guard.sign_in),
@@ -171,6 +173,7 @@ def _make_app(
             *PageRoutes(device).routes(),
             *HistoryRoutes(device).routes(),
             *MediaRoutes(device).routes(),
+            *teach.routes(),
         ]
     )
     return app, metrics

@@ -2,7 +2,7 @@
 
 import { bounds, same } from "./shapes.js";
 
-const SERVICE_CONFIG = "/etc/edged/edged.yaml";
+export const SERVICE_CONFIG = "/etc/edged/edged.yaml";
 
 // Each change is [keys below the camera, value]. A value that is undefined removes the key.
 export function changesBetween(configured, edited) {
@@ -69,4 +69,4 @@ function flow(value) {
   return plain ? value : JSON.stringify(value.replaceAll("${", () => "$${")); // Or the config would expand it.
 }
 
-const shellWord = (word) => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+export const shellWord = (word) => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);

@@ -150,7 +150,7 @@ export class Editor {
   }
 }
 
-async function copy(source, button) {
+export async function copy(source, button) {
   let copied = true;
   try {
     await navigator.clipboard.writeText(source.textContent);

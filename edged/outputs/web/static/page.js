@@ -1,25 +1,28 @@
-// Asks for the device's status each second, and gives it to the two views. A hidden tab asks for nothing.
+// Asks for the device's status each second, and gives it to the views. A hidden tab asks for nothing.
 
 import { byId, element, fill, setBadge, setText } from "./dom.js";
 import { HistoryView } from "./history.js";
 import { LiveView } from "./live.js";
 import { getJson } from "./requests.js";
+import { TeachView } from "./teach.js";
 
 const INTERVAL_MS = 1000;
 
 const live = new LiveView();
 const past = new HistoryView();
+const teach = new TeachView();
 let answeredAt = null;
 
 function showView() {
   if (location.hash.startsWith("#token=")) history.replaceState(null, "", location.pathname); // Signed in already.
-  const view = location.hash.startsWith("#history") ? "history" : "live";
-  for (const name of ["live", "history"]) {
+  const view = ["history", "teach"].find((name) => location.hash.startsWith(`#${name}`)) ?? "live";
+  for (const name of ["live", "history", "teach"]) {
     byId(`${name}-view`).hidden = name !== view;
     document.querySelector(`nav [href^="#${name}"]`).setAttribute("aria-current", name === view);
   }
   if (view === "history") document.querySelector('nav [href^="#history"]').href = location.hash; // With its filters.
   past.setVisible(view === "history");
+  teach.update();
 }
 
 function showStatus(status) {
@@ -32,6 +35,7 @@ function showStatus(status) {
   fill(byId("problems"), problems);
   live.update(status);
   past.update(status);
+  teach.update(status);
 }
 
 function showLoss() {
