@@ -109,6 +109,17 @@ def test_the_verdict_allows_for_a_part_on_the_line():
     assert "0 to 1" in verdict(conveyor, Counter(), conveyor.parts[0].crosses_s - 0.1)
 
 
+def test_only_the_demos_own_line_is_judged(capsys):
+    lines = {
+        "gate": {"left": 0, "right": 2, "by_label": {"nut": {"left": 0, "right": 2}}},
+        "level": {"up": 1, "down": 0, "by_label": {"bolt": {"up": 1, "down": 0}}},
+    }
+    transcript = Transcript()
+    for _ in range(2):
+        transcript.show("camera/main/state", json.dumps({"lines": lines}).encode())
+    assert (transcript.counted, len(capsys.readouterr().out.splitlines())) == ({"nut": 2}, 2)
+
+
 def test_a_label_cannot_steer_the_terminal(capsys):
     event = {"type": "appeared", "label": "cat\x1b]0;x\x07\nstatus", "track": 1}
     Transcript().show("camera/main/event", json.dumps(event).encode())

@@ -150,7 +150,7 @@ def _plain_words(details: ErrorDetails) -> str | EdgedError:
         cause = context["error"].__cause__
         return cause if isinstance(cause, EdgedError) else str(context["error"])
     if kind == "string_type" and isinstance(details["input"], list | dict):
-        if details["loc"][-1] in ("password", "token", "username"):
+        if {"password", "token", "username"} & set(details["loc"][-1:]):
             return f"expected some text; if it starts with [ or {{, {QUOTE_IT}"
         return "expected one value, not " + ("a list" if isinstance(details["input"], list) else "more keys")
     if kind == "too_long":

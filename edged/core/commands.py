@@ -17,3 +17,4 @@ class Command:
     camera: str | None  # None for all.
     reply: Callable[[Json | EdgedError], None]
     id: CommandId = None  # As its sender gave it.
+    body: bytes = b""  # What the page posted with it.

@@ -11,6 +11,7 @@ from edged.core.events import Event
 from edged.core.payloads import Json, report_json
 from edged.core.report import Report
 from edged.daemon import undrawn
+from edged.daemon.reload.page_save import start_saving
 from edged.daemon.reload.reloader import Reloader
 from edged.outputs.alerts.output import AlertsOutput
 from edged.outputs.dispatcher import Dispatcher
@@ -118,6 +119,9 @@ class Commands:
             raise EdgedError("the live page is off", fix="turn it on with: edged set http true")
         command.reply({"listen": config.http.listen, "token": token_of(config.http, config.state_dir)})
 
+    def _save(self, command: Command) -> None:
+        start_saving(self._device, command)
+
     def _picture(self, command: Command) -> None:
         subject = undrawn.find_subject(self._device.config, command.camera or "")
         camera = self._device.cameras[subject.camera]
@@ -176,4 +180,5 @@ TABLE = REMOTE | {
     "objects": Commands._picture,
     "page": Commands._page,
     "test_alert": Commands._test_alert,
+    "save": Commands._save,
 }

@@ -18,12 +18,13 @@ from edged.outputs.web.credentials import own_token, sign_in_link
 from edged.sources.probe import probe
 from edged.tflite.model_file import read_model
 from scripts.conveyor.broker import HOST, free_port, start_broker, subscribe
-from scripts.conveyor.daemon import FPS, TOPICS, Setup, running_daemon
+from scripts.conveyor.daemon import FPS, TOPICS, Setup, counts_as_it_began, running_daemon
 from scripts.conveyor.follower import FIRST_RESULT_S, Follower
 from scripts.conveyor.scene import MODEL, Conveyor
 from scripts.conveyor.verdict import verdict
 
 SHORTEST_LAP_S, LONGEST_LAP_S = 8, 20
+NOT_JUDGED = "The true counts are known only for the line gate as it was, with the whole belt in view."
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
@@ -64,8 +65,9 @@ def demo(
         with running_daemon(setup, folder) as daemon:
             ended_s = follower.follow(daemon)
         follower.drain()
-    if ended_s is not None and setup.counts_parts:
-        click.echo("\n" + verdict(conveyor, follower.transcript.counted, ended_s))
+        if ended_s is not None and setup.counts_parts:
+            judged = verdict(conveyor, follower.transcript.counted, ended_s)
+            click.echo("\n" + (judged if counts_as_it_began(folder) else NOT_JUDGED))
     if ended_s is None and not follower.interrupted:
         raise EdgedError(f"edged gave no result in {FIRST_RESULT_S} s; the lines above say why")
 

@@ -16,7 +16,8 @@ DEVICE = "demo"
 TOPICS = f"edged/{DEVICE}/"
 FPS = 15
 STOP_TIMEOUT_S = 15
-GATE = {"anchor": "center", "lines": {"gate": {"points": [[0.5, 0.15], [0.5, 0.85]]}}}
+GATE_NAME, GATE_POINTS = "gate", [[0.5, 0.15], [0.5, 0.85]]
+GATE = {"anchor": "center", "lines": {GATE_NAME: {"points": GATE_POINTS}}}
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ def running_daemon(setup: Setup, folder: Path) -> Iterator[subprocess.Popen[byte
         except subprocess.TimeoutExpired:
             daemon.kill()
             daemon.wait()
+
+
+def counts_as_it_began(folder: Path) -> bool:
+    """Whether the config still has the demo's own line, and nothing that hides parts from it."""
+    camera = yaml.safe_load((folder / "demo.yaml").read_text())["cameras"]["main"]
+    gate = camera.get("lines", {}).get(GATE_NAME, {})
+    return gate.get("points") == GATE_POINTS and not camera.keys() & {"ignore", "mask", "region"}
 
 
 def _config(setup: Setup) -> dict[str, object]:

@@ -7,6 +7,7 @@ from collections import Counter
 import click
 
 from edged.core.payloads import Json
+from scripts.conveyor.daemon import GATE_NAME
 
 RESULT_EVERY_S = 1.0
 MAX_LINE = 200  # Characters.
@@ -14,10 +15,10 @@ MAX_LINE = 200  # Characters.
 
 class Transcript:
     def __init__(self) -> None:
-        self.counted: Counter[str] = Counter()  # Net crossings to the right, by label.
+        self.counted: Counter[str] = Counter()  # Net crossings of the demo's own line, by label.
         self.position_s: float | None = None  # Of the latest result.
         self._result_shown_s = -math.inf
-        self._counts_shown = ""
+        self._counts_shown: dict[str, str] = {}  # By line.
 
     def show(self, topic: str, payload: bytes) -> None:
         """`topic` is without the prefix and the device."""
@@ -44,11 +45,14 @@ class Transcript:
 
     def _state(self, topic: str, state: Json) -> None:
         for name, line in state.get("lines", {}).items():
-            self.counted = Counter({label: n["right"] - n["left"] for label, n in line["by_label"].items()})
-            by_label = ", ".join(f"{label} {count}" for label, count in sorted(self.counted.items()))
-            counts = f"{name}: {line['right']} right, {line['left']} left" + (by_label and f" ({by_label})")
-            if counts != self._counts_shown:
-                self._counts_shown = counts
+            on, back = ("right", "left") if "right" in line else ("down", "up")
+            net = Counter({label: n[on] - n[back] for label, n in line["by_label"].items()})
+            if name == GATE_NAME:
+                self.counted = net
+            by_label = ", ".join(f"{label} {count}" for label, count in sorted(net.items()))
+            counts = f"{name}: {line[on]} {on}, {line[back]} {back}" + (by_label and f" ({by_label})")
+            if counts != self._counts_shown.get(name):
+                self._counts_shown[name] = counts
                 _print(topic, counts, "magenta")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import time
 
@@ -36,6 +37,21 @@ cameras:
 BOLTS_ONLY = GOOD.replace("objects: null", "objects: [bolt]")
 BAD = GOOD.replace("objects: null", "treshold: 0.4")
 REFUSAL = "edged.yaml:14: cameras.belt.treshold"
+GATE = [[["lines", "gate", "points"], [[0.5, 0], [0.5, 1]]]]
+POST_TO_THE_PAGE = """
+import sys, urllib.request as web
+request = web.Request("http://127.0.0.1:8080/page/save", sys.argv[1].encode())
+request.add_header("Authorization", "Bearer " + sys.argv[2])
+print(web.urlopen(request).read().decode())
+"""
+SEND_TO_THE_HELPER = """
+import socket, sys
+helper = socket.socket(socket.AF_UNIX)
+helper.connect("/run/edged-save.socket")
+helper.sendall(sys.argv[1].encode())
+helper.shutdown(socket.SHUT_WR)
+print(helper.makefile().read())
+"""
 
 
 @pytest.fixture
@@ -63,6 +79,8 @@ def test_life_of_a_board(board):
         sandbox_leaves_the_figures_readable,
         watchdog_replaces_a_frozen_daemon,
         saved_edit_is_applied_live,
+        page_saves_though_the_service_cannot_write,
+        helper_refuses_other_keys_and_other_users,
         bad_edit_is_refused,
         restart_on_the_bad_file_runs_the_last_good_one,
         doctor_tries_as_the_service_user,
@@ -222,6 +240,39 @@ def saved_edit_is_applied_live(board):
     assert unit(board, "MainPID") == process
 
 
+def saving(board, program, changes):
+    """The command that runs this program with a request to save."""
+    request = {"sha256": board.run(f"sha256sum {CONFIG}").split()[0], "camera": "belt", "changes": changes}
+    return shlex.join(["python3", "-c", program, json.dumps(request)])
+
+
+def page_saves_though_the_service_cannot_write(board):
+    board.write(CONFIG, text := f"http: true # for the page\n{GOOD}")
+    board.run("systemctl reload edged")
+    process = unit(board, "MainPID")
+    assert board.run(f"{saving(board, POST_TO_THE_PAGE, GATE)} $(edged page --token)") == "{}"
+    assert (
+        board.run(f"cat {CONFIG}") == text + "    lines:\n      gate:\n        points: [[0.5, 0], [0.5, 1]]"
+    )
+    assert board.run(f"stat -c '%U:%G %a' {CONFIG}") == "root:edged 640"
+    wait_for(lambda: messages(board, "camera/belt/event")[0].get("line") == "gate", "a crossing")
+    assert unit(board, "MainPID") == process
+    assert "Read-only" in board.fail(f"nsenter --mount --target {process} touch {CONFIG}")
+
+    board.run(f"chown nobody {CONFIG}")  # As a user does who wants to edit it without sudo.
+    board.run(f"{saving(board, POST_TO_THE_PAGE, [[['lines', 'gate'], 'door']])} $(edged page --token)")
+    assert board.run(f"grep -c door: {CONFIG}; stat -c %U {CONFIG}; chown root {CONFIG}") == "1\nnobody"
+
+
+def helper_refuses_other_keys_and_other_users(board):
+    before = board.run(f"cat {CONFIG}")
+    for change in (["source"], "/srv/other.mp4"), (["zones", "a", "classify"], "parts"):
+        answer = board.run(f"runuser -u edged -- {saving(board, SEND_TO_THE_HELPER, [*GATE, change])}")
+        assert "cannot be saved from the page" in json.loads(answer)["refused"]
+    assert "PermissionError" in board.fail(f"runuser -u nobody -- {saving(board, SEND_TO_THE_HELPER, GATE)}")
+    assert board.run(f"cat {CONFIG}") == before
+
+
 def bad_edit_is_refused(board):
     process = unit(board, "MainPID")
     board.write(CONFIG, BAD)
@@ -322,4 +373,5 @@ def uninstall_keeps_config_and_state(board):
     assert board.run(kept) == before and "/var/lib/edged/" in before
     assert board.run("find /opt /usr/local/bin /etc/systemd /etc/udev -name '*edged*' ! -name '*.d'") == ""
     assert board.run("find /proc -maxdepth 1 -user edged") == ""
+    board.fail("test -e /run/edged-save.socket")
     assert unit(board, "LoadState") == "not-found"

@@ -1,9 +1,13 @@
+import re
 import shutil
 import subprocess
+
+import pytest
 
 from tests.support import needs
 
 UNIT = needs.ROOT / "systemd/edged.service"
+HELPER = UNIT.with_name("edged-save@.service")
 
 
 def analyze(*arguments):
@@ -11,15 +15,17 @@ def analyze(*arguments):
     return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
-def test_exposure_is_two_and_a_half_at_most():
-    result = analyze("security", "--offline=true", "--threshold=25", UNIT)
+@pytest.mark.parametrize(("unit", "tenths"), [(UNIT, 25), (HELPER, 15)])
+def test_exposure_is_low(unit, tenths):
+    result = analyze("security", "--offline=true", f"--threshold={tenths}", unit)
     assert result.returncode == 0, result.stdout
 
 
 def test_systemd_knows_every_key(tmp_path):
-    copy = tmp_path / UNIT.name  # `verify` also wants the command to exist.
-    copy.write_text(UNIT.read_text().replace("/usr/local/bin/edged", shutil.which("true")))
-    result = analyze("verify", "--recursive-errors=no", copy)
+    for unit in UNIT.parent.glob("edged*"):  # `verify` also wants the commands to exist.
+        text = re.sub(r"(?m)^(Exec\w+=)\S+", rf"\1{shutil.which('true')}", unit.read_text())
+        (tmp_path / unit.name).write_text(text)
+    result = analyze("verify", "--recursive-errors=no", *tmp_path.iterdir())
     assert (result.returncode, result.stdout) == (0, "")
 
 

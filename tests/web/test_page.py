@@ -130,7 +130,7 @@ def test_a_classifier_has_its_label_as_text_and_only_the_tools_that_apply(
 
         wait_for(leads)
         assert page.locator(".classes").evaluate("list => list.firstChild.offsetHeight") >= 20
-        expect(page.locator("[data-kind]:visible")).to_have_text(["Ignore area", "Set region"])
+        expect(page.locator("[data-kind]:visible")).to_have_text(["Ignore area", "Mask area", "Set region"])
 
 
 @pytest.mark.slow

@@ -72,6 +72,14 @@ def prepare(file: ConfigFile, workers: Workers, running: LoadedConfig | None = N
     return LoadedConfig(file, fitted, models, digests)
 
 
+def check_cameras(file: ConfigFile, models: Mapping[str, Model]) -> None:
+    """Raises ConfigError unless a config's cameras fit models that are loaded already."""
+    mistakes: Mistakes = []
+    _fitted_cameras(file.config.cameras, models, mistakes)
+    if mistakes:
+        raise file.error(mistakes)
+
+
 def digest(path: Path) -> str | None:
     """The SHA-256 of a file, or None if it cannot be read."""
     try:

@@ -13,11 +13,12 @@ from edged.outputs.web.guard import STATIC
 RECENT_EVENTS = 50
 
 _FILE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_SHAPE_KEYS = {"zones", "lines", "ignore", "region"}
+_SHAPE_KEYS = {"zones", "lines", "ignore", "mask", "region"}
 
 # The keys that the editor offers, by the task of the camera's model. The daemon would refuse the others.
-_OBJECT_TOOLS = ("zones", "lines", "in", "ignore", "region")
-_TOOLS = {"detect": _OBJECT_TOOLS, "pose": _OBJECT_TOOLS, "classify": ("ignore", "region")}
+_ANY_TOOLS = ("mask", "region")
+_OBJECT_TOOLS = ("zones", "size_m", "lines", "in", "ignore", *_ANY_TOOLS)
+_TOOLS = {"detect": _OBJECT_TOOLS, "pose": _OBJECT_TOOLS, "classify": ("ignore", *_ANY_TOOLS)}
 
 
 class PageRoutes:
@@ -36,12 +37,15 @@ class PageRoutes:
         ]
 
     async def _status(self, _request: web.Request) -> web.Response:
+        health = self._device.health()  # First, so that its sha256 is never newer than the shapes.
         device, config, now = self._device, self._device.config, datetime.now().astimezone()
         return json_response(
             {
                 "device": config.device,
-                "health": device.health(),
-                "cameras": {name: self._camera(name, camera) for name, camera in config.cameras.items()},
+                "health": health,
+                "cameras": {
+                    name: self._camera(name, camera, health) for name, camera in config.cameras.items()
+                },
                 "events": device.log.recent(RECENT_EVENTS),
                 "config_path": str(device.config_path),
                 "has_history": device.config.history is not None,
@@ -51,15 +55,16 @@ class PageRoutes:
             }
         )
 
-    def _camera(self, name: str, camera: CameraConfig) -> Json:
+    def _camera(self, name: str, camera: CameraConfig, health: Json) -> Json:
         model = self._device.models.get(camera.model or "")
         return {
             "state": self._device.state(name),
             "model": camera.model,
             "private": camera.private,
             "paused": self._device.log.is_paused(name),
+            "sha256": health["config"]["sha256"],  # Of the file that holds these shapes.
             "anchor": camera.anchor,
-            "tools": _TOOLS.get(model.task, ("region",)) if model else (),
+            "tools": _TOOLS.get(model.task, _ANY_TOOLS) if model else (),
             **camera.model_dump(mode="json", include=_SHAPE_KEYS, by_alias=True, exclude_defaults=True),
         }
 

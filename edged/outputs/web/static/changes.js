@@ -1,6 +1,6 @@
-// The difference between the config's shapes and the edited ones, as an `edged set` command and as YAML.
+// The difference between the config's shapes and the edited ones, for Save, as an `edged set` command and as YAML.
 
-import { bounds, same } from "./shapes.js";
+import { bounds, isNamed, same } from "./shapes.js";
 
 export const SERVICE_CONFIG = "/etc/edged/edged.yaml";
 
@@ -13,7 +13,7 @@ export function changesBetween(configured, edited) {
   };
   return [
     ...whole("region", ([region]) => bounds(region.points)),
-    ...whole("ignore", (areas) => areas.map((area) => area.points)),
+    ...["ignore", "mask"].flatMap((kind) => whole(kind, (areas) => areas.map((area) => area.points))),
     ...["zones", "lines"].flatMap((kind) => namedChanges(kind, ...of(kind))),
   ];
 }
@@ -28,6 +28,29 @@ function namedChanges(kind, before, after) {
   });
   const removed = before.filter(({ name }) => !after.some((shape) => shape.name === name));
   return [...set, ...removed.map(({ name }) => [[kind, name], undefined])];
+}
+
+// The changes as Save takes them, in order. It sets only keys that can be drawn, so it must be told of a renaming, for
+// a shape to keep its other keys: a zone's or line's own value is its new name. Null removes a key.
+export function toRequest(configured, edited) {
+  const nameNow = ({ id }) => edited.find((shape) => shape.id === id)?.name;
+  const named = configured.filter(({ kind }) => isNamed(kind));
+  const removed = named.filter((shape) => !nameNow(shape));
+  const renamed = named.filter((shape) => nameNow(shape) && nameNow(shape) !== shape.name);
+  const kept = configured.filter((shape) => !removed.includes(shape));
+  const changes = changesBetween(kept.map((shape) => ({ ...shape, name: nameNow(shape) })), edited);
+  return [
+    ...removed.map(({ kind, name }) => [[kind, name], null]),
+    // In two steps, since two shapes may swap their names.
+    ...renamed.map(({ kind, name }, at) => [[kind, name], `being-renamed-${at}`]),
+    ...renamed.map((shape, at) => [[shape.kind, `being-renamed-${at}`], nameNow(shape)]),
+    ...changes.flatMap(keyByKey),
+  ];
+}
+
+function keyByKey([keys, value]) {
+  if (keys.length !== 2) return [[keys, value ?? null]];
+  return Object.entries(value).flatMap(([key, each]) => (each === undefined ? [] : [[[...keys, key], each]]));
 }
 
 export function toCommand(configPath, camera, changes) {

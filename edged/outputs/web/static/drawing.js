@@ -14,6 +14,7 @@ export class Drawing {
   // Never changed, only replaced: `selected` is a shape's id, `corner` an index into its points, and `unfinished`
   // is true while that shape is still getting its points.
   state = EMPTY;
+  #overtaken = new Map(); // By their ids, the shapes that changed in the config while they were being edited here.
   #undos = [];
   #redos = [];
   #step = null; // Changes in a row that name the same step are undone as one.
@@ -52,10 +53,19 @@ export class Drawing {
   configure(camera) {
     const configured = geometry.configuredShapes(camera);
     if (same(configured, this.configured)) return;
-    this.configured = configured;
     const edits = geometry.unappliedEdits(configured, this.state.edits);
-    if (edits.size < this.state.edits.size) [this.#undos, this.#redos] = [[], []];
-    this.state = { ...this.state, edits, corner: null };
+    const changed = this.configured.filter((shape) => !configured.some((now) => same(now, shape)));
+    for (const shape of changed) if (edits.has(shape.id)) this.#overtaken.set(shape.id, shape);
+    // An earlier state could bring back an edit of a shape that has changed since.
+    if (edits.size < this.state.edits.size || changed.length) [this.#undos, this.#redos] = [[], []];
+    [this.configured, this.state] = [configured, { ...this.state, edits, corner: null }];
+  }
+
+  // The edited shapes that someone else has changed in the config since this was last asked.
+  takeOvertaken() {
+    const shapes = [...this.#overtaken.values()].filter(({ id }) => this.state.edits.has(id));
+    this.#overtaken.clear();
+    return shapes;
   }
 
   hasRoomFor(kind) {
@@ -125,7 +135,8 @@ export class Drawing {
   }
 
   setSetting(key, value) {
-    this.#edit({ settings: { ...this.state.edits.get(this.state.selected)?.settings, [key]: value } });
+    const { edits, selected } = this.state;
+    this.#edit({ settings: { ...edits.get(selected)?.settings, [key]: value } }, {}, `${key} ${selected}`);
   }
 
   deleteCorner() {

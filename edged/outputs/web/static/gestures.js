@@ -1,7 +1,7 @@
 // Turns a mouse, fingers and keys into changes of a drawing. A tap adds or selects, and only a drag moves.
 
 import { handles } from "./sketch.js";
-import { isComplete } from "./shapes.js";
+import { edges, isComplete } from "./shapes.js";
 
 const REACH_PX = { mouse: 10, touch: 22 };
 const TAP_PX = { mouse: 3, touch: 8 }; // A tap wobbles this far.
@@ -71,7 +71,7 @@ export class Gestures {
     if (!event.isPrimary) return this.#abandon(); // A second finger makes a pinch.
     if (event.button) return;
     const [at, hand] = [this.#place(event), event.pointerType === "touch" ? "touch" : "mouse"];
-    const handle = this.#handleAt(at, REACH_PX[hand]);
+    const handle = this.#handleAt(at, hand);
     const shape = handle || this.#drawing.unfinished ? undefined : this.#shapeAt(at, REACH_PX[hand]);
     const grabbed = Boolean(handle || (shape && (hand === "mouse" || shape.id === this.#drawing.state.selected)));
     this.#press = { at, hand, handle, shape, grabbed, drag: null };
@@ -82,7 +82,7 @@ export class Gestures {
   #move(event) {
     const [press, at] = [this.#press, this.#place(event)];
     if (!press) {
-      const over = !this.#drawing.unfinished && (this.#handleAt(at, REACH_PX.mouse) || this.#shapeAt(at, REACH_PX.mouse));
+      const over = !this.#drawing.unfinished && (this.#handleAt(at, "mouse") || this.#shapeAt(at, REACH_PX.mouse));
       this.#svg.style.cursor = over ? "move" : "";
     } else if (event.isPrimary && (press.drag || this.#distance(at, press.at) > TAP_PX[press.hand])) {
       press.drag ??= this.#beginDrag(press);
@@ -130,13 +130,13 @@ export class Gestures {
     this.#press = null;
   }
 
-  #handleAt(at, reach) {
+  // A finger may be scrolling, and a new shape may share a corner with another. Both take only the selected shape.
+  #handleAt(at, hand) {
     const { shapes, state, unfinished } = this.#drawing;
-    // A new line may well start on another shape's corner.
-    if (unfinished?.points.length === 0 && unfinished.kind !== "zones" && unfinished.kind !== "ignore") reach /= 3;
+    const offered = shapes.filter(({ id }) => id === state.selected || (hand === "mouse" && !unfinished));
     const nearness = (handle) => this.#distance(at, handle.point) - (handle.shape.id === state.selected ? 2 : 0);
-    const all = shapes.flatMap((shape) => handles(shape, state, this.#svg.getBoundingClientRect()));
-    return all.filter((handle) => nearness(handle) < reach).sort((a, b) => nearness(a) - nearness(b))[0];
+    const all = offered.flatMap((shape) => handles(shape, state, this.#svg.getBoundingClientRect()));
+    return all.filter((handle) => nearness(handle) < REACH_PX[hand]).sort((a, b) => nearness(a) - nearness(b))[0];
   }
 
   // The shape whose edge is nearest, or else the last one around the point. A region is held only by its edge.
@@ -170,8 +170,6 @@ export class Gestures {
     return this.#distance(at, from.map((share, axis) => share + along * (to[axis] - share)));
   }
 }
-
-const edges = (points) => points.map((point, at) => [point, points[(at + 1) % points.length]]);
 
 function encloses(points, [x, y]) {
   const crosses = ([[x0, y0], [x1, y1]]) => y0 > y !== y1 > y && x < x0 + ((y - y0) * (x1 - x0)) / (y1 - y0);

@@ -1,12 +1,13 @@
 // Draws a camera's shapes over its picture, as SVG.
 
 import { fill, svgElement } from "./dom.js";
-import { MAX_POINTS, same } from "./shapes.js";
+import { MAX_POINTS, edges, same } from "./shapes.js";
 import { ARROWS, crossings, total } from "./words.js";
 
 const MIN_EDGE_PX = 70; // A shorter edge has no room for a handle in its middle.
 const NARROW_PX = 480; // A narrower picture has no room for counts beside the names.
 const LETTER_PX = 7.5;
+const CAPTIONS = { ignore: "ignored", mask: "masked", region: "region" };
 
 // The points of a shape that can be dragged: its corners and, once it is selected, the middles of its edges.
 export function handles(shape, { selected, unfinished }, { width, height }) {
@@ -21,8 +22,9 @@ export function handles(shape, { selected, unfinished }, { width, height }) {
   return [...corners, ...middles];
 }
 
-// `counts` is the camera's state, and `cursor` the keyboard's place in the picture.
-export function paintSketch(svg, { shapes, configured, state, unfinished }, counts, cursor) {
+// `counts` is the camera's state, and `cursor` the keyboard's place in the picture. `sized` is the zone whose size can be
+// typed now, if any.
+export function paintSketch(svg, { shapes, configured, state, unfinished }, { counts, cursor, sized }) {
   const size = svg.getBoundingClientRect();
   const pixels = ([x, y]) => [x * size.width, y * size.height];
   const groups = shapes.map((shape) => {
@@ -37,8 +39,9 @@ export function paintSketch(svg, { shapes, configured, state, unfinished }, coun
     const outline = ["shadow", "outline"].map((layer) => svgElement("polygon", { class: layer, points }));
     const text = caption(shape, before?.name, size.width < NARROW_PX ? {} : counts);
     const name = shape.points.length ? [tag(text, shape.points.map(pixels), size)] : [];
+    const sides = shape.id === sized?.id ? sideTags(shape.points.map(pixels), size) : [];
     const classes = [shape.kind, isSelected && "selected", !same(shape, before) && "changed"];
-    return svgElement("g", { class: classes.filter(Boolean).join(" ") }, ...outline, ...dots, ...name);
+    return svgElement("g", { class: classes.filter(Boolean).join(" ") }, ...outline, ...dots, ...name, ...sides);
   });
   if (cursor && unfinished) {
     groups.push(svgElement("path", { class: "crosshair", d: `M${pixels(cursor)} m-12,0 h24 m-12,-12 v24` }));
@@ -48,11 +51,15 @@ export function paintSketch(svg, { shapes, configured, state, unfinished }, coun
 
 function caption({ kind, name, settings }, configuredName, { zones = {}, zone_labels = {}, lines = {} }) {
   const own = (entries) => (Object.hasOwn(entries, configuredName) ? entries[configuredName] : undefined);
-  if (kind === "ignore") return "ignored";
-  if (kind === "region") return "region";
+  if (kind in CAPTIONS) return CAPTIONS[kind];
   const count = kind === "lines" ? crossings(own(lines)) : (own(zone_labels) ?? (own(zones) && total(own(zones))));
   const title = settings.in ? `${name} (in ${ARROWS[settings.in]})` : name;
   return count === undefined || count === "" ? title : `${title}: ${count}`;
+}
+
+function sideTags(points, size) {
+  const middles = edges(points).map(([[x0, y0], [x1, y1]]) => [(x0 + x1) / 2, (y0 + y1) / 2]);
+  return middles.slice(0, 2).map((middle, at) => tag(`side ${at + 1}`, [middle], size));
 }
 
 // Beside the shape's top left corner, and inside the picture.
