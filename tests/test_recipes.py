@@ -18,7 +18,9 @@ import edged
 from scripts.taught.clips import Door
 from tests.support import needs, process
 from tests.support.catalog import INT8, yolox_int8
+from tests.support.commands import run_json
 from tests.support.daemon import Daemon, conveyor_config
+from tests.support.road import ROADS
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.slow
@@ -143,6 +145,21 @@ def test_a_garage_door(tmp_path, taught):
     config = after_edged_set("A garage door", tmp_path, config)
     states = [state for leaf, state in replayed(config, tmp_path, video) if leaf == "state"]
     assert [label for state in states if (label := state["zone_labels"]["garage"])] == ["free", "taken"]
+
+
+def test_a_traffic_survey(tmp_path):
+    video = ROADS["across"].film(tmp_path / "street.mp4", (40, 60, 45))
+    config = recipe("A traffic survey", tmp_path, video) | {"state_dir": str(tmp_path / "state")}
+    with Daemon(tmp_path, config) as daemon:
+        assert daemon.process.wait(120) == 0
+    (alert,) = run_json("events", "-c", daemon.path, "--type", "alert")
+    assert alert["event"]["speed_kmh"] == pytest.approx(60, rel=0.05)
+    assert (daemon.state_dir / "media" / alert["picture"]).is_file()
+    counts = ("counts", "-c", daemon.path, "--by", "day", "--day", alert["time"][:10])
+    (road,) = run_json(*counts, "--zones")
+    assert [road[key] for key in ("entries", "peak", "speeds")] == [3, 1, 3]
+    assert [road["median_kmh"], road["p85_kmh"]] == pytest.approx([45, 55.5], rel=0.05)
+    assert {row["direction"]: row["count"] for row in run_json(*counts)} == {"right": 2, "left": 1}
 
 
 def test_a_bird_feeder(tmp_path):

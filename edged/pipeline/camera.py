@@ -228,8 +228,8 @@ class Camera:
             self.coverage.inferred(request.frame, self._scene.speeds, self._excuse())
             self._account()
             self.report = public_report(report, self.config)
-            self._triggers.answer(request.frame, self.report if is_visible else self._not_watching("dark"))
             self._output.report(self.report, self.config)
+            self._triggers.answer(request.frame, self.report if is_visible else self._not_watching("dark"))
             self.error = None
             self._rate.tick()
             self._latency.add((self.feed.now() - request.frame.arrived) * 1000)

@@ -111,8 +111,8 @@ def _offers(name: str, camera: CameraConfig, models: Mapping[str, Model]) -> Ite
     labels = camera.objects or _merged(camera, model)
     classified = {zone: _merged(camera, models[z.classify]) for zone, z in camera.zones.items() if z.classify}
     places: list[Offer] = [{"zone": [zone], "label": each} for zone, each in classified.items()]
-    if getattr(camera, "record_commands", False):
-        yield base | {"type": ["inferred"], "label": labels}
+    if camera.record_commands:
+        yield base | {"type": ["inferred"], "label": [*labels, UNKNOWN, "nothing"]}
     if camera.on_command:
         return
     if model.task == "classify" and not camera.zones_only:

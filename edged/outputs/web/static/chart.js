@@ -22,11 +22,18 @@ export function showCharts(rows, now) {
     counts[direction] = (counts[direction] ?? 0) + count;
   }
   keepCards(shown, [...lines.keys()], byId("charts"), (title) => new Chart(title));
-  for (const [title, { hours, wayIn }] of lines) shown.get(title).update([...hours.values()], wayIn, now);
+  for (const [title, { hours, wayIn }] of lines) {
+    const all = [...hours.values()];
+    const series = Object.keys(all[0].counts).sort((a, b) => (b === wayIn) - (a === wayIn));
+    const bars = all.map((hour) => ({ ...hour, values: series.map((each) => hour.counts[each]) }));
+    const names = series.map((direction) => nameOf(direction, wayIn));
+    const ofDay = series.map((each) => total(all.map(({ counts }) => counts[each])));
+    shown.get(title).update(bars, { names, ofDay, format: (count) => count.toLocaleString() }, now);
+  }
 }
 
 // Its columns outlast an update, so that the chosen hour and the keyboard's focus stay.
-class Chart {
+export class Chart {
   #title;
   #caption = element("figcaption");
   #plot = element("ol", "hours");
@@ -38,16 +45,16 @@ class Chart {
     this.root = element("figure", "chart", this.#caption, this.#plot, this.#readout);
   }
 
-  update(hours, wayIn, now) {
-    const series = Object.keys(hours[0].counts).sort((a, b) => (b === wayIn) - (a === wayIn));
-    const names = series.map((direction) => nameOf(direction, wayIn));
-    const top = Math.max(1, ...hours.flatMap(({ counts }) => Object.values(counts)));
-    hours.forEach(({ start, counts, watched_s }, at) => {
+  // Each hour has one of `values` for each of the `names`, or null where it has none.
+  update(hours, { names, ofDay, format }, now) {
+    const top = Math.max(1, ...hours.flatMap(({ values }) => values));
+    hours.forEach(({ start, values, watched_s }, at) => {
       const length_s = Math.min(3600, (now - Date.parse(start)) / 1000);
       const missed = length_s - watched_s >= NOTICED_S ? 1 - watched_s / length_s : 0;
       const watched = watched_s ? `watched for ${Math.ceil(watched_s / 60)} min` : "not watched";
-      const words = [...series.map((each, nth) => `${counts[each]} ${names[nth]}`), ...(missed ? [watched] : [])];
-      const bars = series.map((each, nth) => sized(`bar series-${nth % 2}`, counts[each] / top));
+      const words = values.map((value, nth) => `${value === null ? "no" : format(value)} ${names[nth]}`);
+      if (missed) words.push(watched);
+      const bars = values.map((value, nth) => sized(`bar series-${nth % 2}`, value / top));
       this.#setColumn(at, start.slice(11, 13), words.join(", "), [...(missed ? [sized("gap", missed)] : []), ...bars]);
     });
     let at = hours.length;
@@ -55,16 +62,15 @@ class Chart {
       this.#setColumn(at++, String(hour).padStart(2, "0"), "still to come", [sized("to-come", 1)]);
     }
     while (this.#plot.children[at]) this.#plot.lastChild.remove();
-    this.#plot.dataset.top = top;
-    const sums = series.map((each) => total(hours.map(({ counts }) => counts[each])));
-    this.#showKeys(sums, names);
-    const totals = hours.map(({ counts }) => total(counts));
+    this.#plot.dataset.top = format(top);
+    this.#showKeys(ofDay.map(format), names);
+    const totals = hours.map(({ values }) => total(values));
     this.#show(this.#chosen ?? totals.lastIndexOf(Math.max(...totals)));
   }
 
   #showKeys(sums, names) {
     const keys = sums.map((sum, nth) => {
-      return element("span", `key series-${nth % 2}`, element("b", "", sum.toLocaleString()), ` ${names[nth]}`);
+      return element("span", `key series-${nth % 2}`, element("b", "", sum), ` ${names[nth]}`);
     });
     for (const [name, words] of [["gap", "not watched"], ["to-come", "still to come"]]) {
       if (this.#plot.querySelector(`.${name}`)) keys.push(element("span", `key ${name} quiet`, words));

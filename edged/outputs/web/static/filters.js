@@ -2,7 +2,7 @@
 
 import { byId, setOptions } from "./dom.js";
 
-const DEFAULTS = { day: "today", camera: "", label: "", type: "left,changed" };
+const DEFAULTS = { day: "today", camera: "", label: "", type: "left,changed,inferred" };
 const DAY_MS = 86_400_000;
 
 export class Filters {

@@ -7,6 +7,7 @@ import { closePlayer, forgetPictures } from "./player.js";
 import { getJson, query } from "./requests.js";
 import { Visits } from "./visits.js";
 import { privacyOf } from "./words.js";
+import { showZones } from "./zones.js";
 
 const TIMEOUT_MS = 30_000;
 const REFRESH_MS = { afterEvent: 3000, quiet: 60_000 };
@@ -48,8 +49,9 @@ export class HistoryView {
   #clear() {
     this.#shown = null;
     showCharts([]);
+    showZones([], []);
     arrange(byId("past"), []);
-    for (const id of ["counts-card", "past-card", "history-failure"]) byId(id).hidden = true;
+    for (const id of ["counts-card", "zones-card", "past-card", "history-failure"]) byId(id).hidden = true;
   }
 
   #begin(filters, key) {
@@ -69,7 +71,7 @@ export class HistoryView {
     const wait = newestId === shown.newestId && byId("history-failure").hidden ? "quiet" : "afterEvent";
     if (shown.obstacle || shown.loads || performance.now() - shown.loadedAt < REFRESH_MS[wait]) return;
     Object.assign(shown, { loadedAt: performance.now(), newestId });
-    this.#load(() => Promise.all([this.#loadCounts(shown), shown.visits.loadNewest()]));
+    this.#load(() => Promise.all([this.#loadCounts(shown), this.#loadZones(shown), shown.visits.loadNewest()]));
   }
 
   // One load follows the other, so that each builds on the list that the last has left.
@@ -97,6 +99,19 @@ export class HistoryView {
     byId("counts-card").hidden = !rows.length;
     Object.assign(byId("counts-csv"), { href: `${address}&bom`, download: `${this.#status.device}-counts-${day}.csv` });
     showCharts(rows, Date.parse(this.#status.health.time));
+  }
+
+  // A day's median and peak do not follow from those of its hours, so the day is asked for too.
+  async #loadZones(shown) {
+    const { day, camera, label } = shown.filters;
+    const address = `counts.csv?${query({ zones: true, day, camera, label, local: true })}`;
+    const load = (by) => (day ? getJson(`${address}&json&by=${by}`, TIMEOUT_MS) : []);
+    const [hours, days] = await Promise.all([load("hour"), load("day")]);
+    if (shown !== this.#shown) return;
+    this.#filters.offer(days);
+    byId("zones-card").hidden = !days.length;
+    Object.assign(byId("zones-csv"), { href: `${address}&bom`, download: `${this.#status.device}-zones-${day}.csv` });
+    showZones(hours, days, Date.parse(this.#status.health.time));
   }
 
   // It reads the whole history, so it is asked for once, and after what is on the screen.

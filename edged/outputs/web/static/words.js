@@ -13,8 +13,10 @@ export function eventRow(event, when, withCamera) {
   return element("li", "", element("time", "quiet", when), element("span", "", who, ` ${happening(event)}`, aside));
 }
 
-function happening({ type, zone, line, direction, way, previous, duration_s, speed_kmh, already_there }) {
+function happening({ type, zone, line, direction, way, previous, duration_s, speed_kmh, already_there, ...more }) {
+  const { command_id, score, error } = more;
   if (type === "changed") return [previous ? `in place of ${previous}` : "is seen", zone].filter(Boolean).join(" in ");
+  if (type === "inferred") return `for ${command_id ?? "a command"}${error ? `: ${error}` : `, score ${score.toFixed(2)}`}`;
   if (type === "classified") return "was recognized";
   if (already_there && type === "appeared") return "was already there";
   if (type === "lingered") return `lingered in ${zone} for ${duration(duration_s)}`;
