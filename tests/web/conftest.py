@@ -23,7 +23,11 @@ def box(tmp_path_factory, quiet_broker, clip):
     config = conveyor_config(quiet_broker, clip.path, model="parts", fps=15, motion=False)
     config["models"] |= {
         "table": {"path": str(MADE / "tabular.tflite"), "threads": 1},
-        "invert": {"path": str(MADE / "image_to_image.tflite"), "threads": 1},
+        "invert": {
+            "path": str(MADE / "image_to_image.tflite"),
+            "threads": 1,
+            "normalize": {"mean": 0, "std": 255},
+        },
     }
     with serving(tmp_path_factory.mktemp("box"), config) as daemon:
         yield daemon

@@ -139,6 +139,8 @@ def test_every_button_of_both_views_does_its_job(tmp_path, quiet_broker, clip, o
         expect(page.locator("video")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
 
+        press("Teach", role="link")
+        expect(page.locator("#teach-view")).to_be_visible()
         press("Live", role="link")
         expect(belt).to_be_visible()
         there = set(controls["there"])
