@@ -1,5 +1,6 @@
 """`edged.replay`: the messages that a camera would publish for a recording. `edged replay` uses it too."""
 
+import logging
 import time
 import uuid
 from collections.abc import Generator, Iterable, Iterator
@@ -12,10 +13,11 @@ from typing import Any
 
 from edged.api.model import WORKERS, FileName
 from edged.config.loader import ConfigFile, load_config
-from edged.core.errors import InputError, suggestion
+from edged.core.errors import EdgedError, InputError, suggestion
 from edged.core.events import published
 from edged.core.payloads import event_json, report_json
 from edged.daemon.reload.loaded_config import prepare
+from edged.events.marks import read_marks
 from edged.events.tally import Tally
 from edged.outputs.alerts.rules import Observation, Rules
 from edged.outputs.mqtt.topics import Topics
@@ -25,6 +27,8 @@ from edged.pipeline.replay import Step
 
 MAX_INFERENCE_MS = 60_000
 TICK_S = 0.25  # Between two looks at the alerts that wait for something to hold.
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,14 @@ class UnknownCamera(InputError):
 class Replayer:
     """One camera of a config, with its model loaded. It needs no broker and keeps no state."""
 
-    def __init__(self, file: ConfigFile, name: str | None) -> None:
+    def __init__(self, file: ConfigFile, name: str | None, state_dir: Path | None = None) -> None:
+        """The marks in `state_dir` apply, or else those in the config's."""
         self.name = _chosen(file, name)
+        try:
+            self._marks = read_marks(state_dir or file.config.state_dir)
+        except EdgedError as error:
+            log.warning("no marks apply: %s", error)
+            self._marks = []
         self._loaded = prepare(file.narrowed(file.config.cameras[self.name].models, [self.name]), WORKERS)
         self._alerts = {
             key: each.model_copy(update={"hours": None}) for key, each in file.config.alerts.items()
@@ -70,7 +80,8 @@ class Replayer:
         """A step for each frame of the recording that is inferred, and a last one at its end."""
         for model in self._loaded.models.values():
             model.wait_ready()
-        steps = pipeline.replay(self.name, self.camera, self.model, video, inference_ms, self._loaded.models)
+        models = self._loaded.models
+        steps = pipeline.replay(self.name, self.camera, self.model, video, inference_ms, models, self._marks)
         return self._with_alerts(steps) if self._alerts else steps
 
     def messages(self, steps: Iterable[Step]) -> Iterator[Message]:

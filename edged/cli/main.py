@@ -16,7 +16,7 @@ from edged.core.errors import ConfigError, EdgedError
 # Each is a module here with a `command`. Only the one in use is imported, which keeps the daemon small.
 COMMANDS = (
     *("run", "check", "set", "reload", "init", "cameras", "doctor", "watch", "replay", "score"),
-    *("page", "pause", "resume", "accept-view", "alerts", "events", "counts", "backup", "restore"),
+    *("page", "pause", "resume", "accept-view", "alerts", "events", "counts", "mark", "backup", "restore"),
     *("infer", "inspect", "eval", "compare", "bench", "optimize", "models", "teach", "collect"),
 )
 

@@ -56,6 +56,9 @@ class Event:
     picture: str | None = None
     picture_box: Box | None = None  # Where the object is in that picture.
     clip: str | None = None
+    # On `appeared`, and never published: what the object looked like and where, should it be marked as wrong.
+    look: str | None = None
+    look_box: Box | None = None
     # Only of an alert, which is stored like an event. It has no `seq` of its own, and no camera's topic.
     alert: str | None = None  # Its name.
     message: str | None = None

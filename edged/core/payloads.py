@@ -15,6 +15,8 @@ from edged.core.report import Report
 
 Json = dict[str, Any]
 
+LOOK_FIELDS = ("look", "look_box")  # Of an event. They are stored, and never leave the device.
+
 
 def dumps(payload: object) -> str:
     """Compact, strict JSON."""
@@ -78,7 +80,7 @@ def event_json(event: Event, event_id: str, device: str, seq: int) -> Json:
         "duration_s": event.duration_s and rounded(event.duration_s, 3),
         "speed_kmh": event.speed_kmh and rounded(event.speed_kmh, 1),
     }
-    present = {key: value for key, value in fields.items() if value is not None}
+    present = {key: value for key, value in fields.items() if value is not None and key not in LOOK_FIELDS}
     if event.type == "changed":
         present["previous"] = event.previous
     return {"id": event_id, "device": device, "seq": seq, **present}

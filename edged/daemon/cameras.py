@@ -3,11 +3,14 @@
 import logging
 import time
 from concurrent.futures import Executor
+from contextlib import suppress
 from functools import partial
 
 from edged.config.camera import CameraConfig
+from edged.core.errors import EdgedError
 from edged.daemon.views import CameraViews
 from edged.events.clock import is_open
+from edged.events.marks import Mark, read_marks
 from edged.model.model import Model
 from edged.outputs.output import Device
 from edged.pipeline.camera import Camera, CameraOutput
@@ -49,6 +52,8 @@ class Cameras:
                 device.problems.watch(f"cameras.{name}", partial(getattr, camera, "problem"))
             cameras[name], camera.view = camera, view_checks[name]
         device.cameras = cameras
+        with suppress(EdgedError):
+            load_marks(device)
 
     def serve(self) -> None:
         """Gives each model's loop its cameras."""
@@ -95,6 +100,19 @@ class Cameras:
         if self._device.log.is_paused(name):
             return "paused"
         return None if is_open(config.hours, self._device.config.location, time.time()) else "closed"
+
+
+def load_marks(device: Device) -> list[Mark]:
+    """Gives the cameras the marks of the state folder. A file that cannot be read is a problem too."""
+    try:
+        marks = read_marks(device.log.reader.folder)
+    except EdgedError as error:
+        device.problems.report("marks", str(error))
+        raise
+    device.problems.report("marks", None)
+    for camera in device.cameras.values():
+        camera.set_marks(marks)
+    return marks
 
 
 def _log_pause(name: str, reason: Reason | None) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import time
+from collections import ChainMap
 from collections.abc import Callable
 from functools import partial
 
@@ -11,8 +12,10 @@ from edged.core.events import Event
 from edged.core.payloads import Json, report_json
 from edged.core.report import Report
 from edged.daemon import undrawn
+from edged.daemon.cameras import load_marks
 from edged.daemon.reload.page_save import start_saving
 from edged.daemon.reload.reloader import Reloader
+from edged.events.marks import CHANGES
 from edged.outputs.alerts.output import AlertsOutput
 from edged.outputs.dispatcher import Dispatcher
 from edged.outputs.mqtt.output import MqttOutput
@@ -135,6 +138,21 @@ class Commands:
     def _test_alert(self, command: Command) -> None:
         self._reply(command, self._alerts.test(command.camera or ""))
 
+    def _marks(self, command: Command) -> None:
+        """Lists the marks, after making or undoing that of the event which stands in place of a camera."""
+
+        def carry_out() -> Json | EdgedError:
+            try:
+                if change := CHANGES.get(command.name):
+                    change(self._device.log.reader, command.camera or "")
+                marks = load_marks(self._device)
+            except EdgedError as error:
+                return error
+            counts = ChainMap(*(camera.marks.suppressed for camera in self._device.cameras.values()))
+            return {"marks": [mark.payload(counts.get(mark.id)) for mark in marks]}
+
+        self._dispatcher.writer.then(lambda: command.reply(carry_out()))
+
     def _addressed(self, command: Command) -> list[Camera]:
         cameras = self._device.cameras
         if command.camera is not None and command.camera not in cameras:
@@ -181,4 +199,5 @@ TABLE = REMOTE | {
     "page": Commands._page,
     "test_alert": Commands._test_alert,
     "save": Commands._save,
+    **dict.fromkeys(("marks", *CHANGES), Commands._marks),
 }

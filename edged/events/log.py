@@ -16,7 +16,7 @@ from edged.config.history import HistoryConfig
 from edged.config.schema import Config
 from edged.core.backoff import Backoff
 from edged.core.events import Event, published
-from edged.core.payloads import Json, dumps, event_json
+from edged.core.payloads import LOOK_FIELDS, Json, dumps, event_json
 from edged.core.problems import Problems
 from edged.core.watchdog import MAX_DISK_STALL_S, heartbeat
 from edged.events.clock import Clock, SystemClocks
@@ -225,6 +225,8 @@ class EventLog:
             payload = event_json(event, f"{self._run}-{serial}", self._config.device, state.seq)
             if event.event is not None:
                 payload["event"] = next(row for row in reversed(rows) if row.type != "alert").published()
+            if event.look and event.type == "appeared":
+                payload |= {key: vars(event)[key] for key in LOOK_FIELDS}
             epoch, shift_s = place(event.time)
             rows.append(
                 EventRow.of(payload, state.number, epoch, bool(self._config.history)).shifted(shift_s)

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 from edged.core.events import Event
-from edged.core.payloads import Json, dumps, timestamp
+from edged.core.payloads import LOOK_FIELDS, Json, dumps, timestamp
 
 QUARTER_S = 900  # Counts are kept by the quarter hour, since every time zone's hours begin on one.
 MAX_SPAN_S = 86400  # So that a query need not look further back for the spans that reach into its period.
@@ -132,7 +132,7 @@ class EventRow(NamedTuple):
         payload = self._all_fields() | {"time": timestamp(self.time)}
         payload.pop("stamp", None)
         if self.type == "appeared":  # It holds its files only for the `left` that follows a crash.
-            payload = {key: value for key, value in payload.items() if key not in _FILES}
+            payload = {key: value for key, value in payload.items() if key not in _FILES + LOOK_FIELDS}
         if self.published_time is not None:
             payload["published_time"] = timestamp(self.published_time)
         return {key: payload[key] for key in _KEY_ORDER if key in payload} | payload

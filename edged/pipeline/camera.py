@@ -16,6 +16,7 @@ from edged.core.geometry import WHOLE, Box
 from edged.core.meters import Durations, Rate
 from edged.core.payloads import Json
 from edged.core.report import Report
+from edged.events.marks import Mark
 from edged.events.tally import Tally
 from edged.imaging.mask import masked_frame
 from edged.imaging.motion import thumbnail
@@ -23,8 +24,10 @@ from edged.model.model import Model, Prepared
 from edged.pipeline.classify.classifiers import Classifiers
 from edged.pipeline.coverage import Coverage, Reason
 from edged.pipeline.gate import Gate, InferencePlan
+from edged.pipeline.marks import MarkFilter, with_looks
 from edged.pipeline.privacy import public_frame, public_report
 from edged.pipeline.triggers import Reply, Triggers
+from edged.pipeline.unseen import UnseenCheck
 from edged.pipeline.view_check import ViewCheck
 from edged.pipeline.zoom import inside, merged
 from edged.runtime.runner import Outputs
@@ -91,7 +94,7 @@ class Camera:
         self.name, self.config, self.model = name, config, models[config.model or ""]
         self.wake = threading.Event()  # Set when a frame arrives. The loop that serves it puts its own here.
         self.view = ViewCheck()  # The daemon replaces it with one that outlasts a restart.
-        self.coverage = Coverage()
+        self.coverage, self.marks = Coverage(), MarkFilter()
         self.ring = PacketRing()
         self.feed = feed or Feed(config, ring=self.ring)
         self.report: Report | None = None
@@ -100,7 +103,7 @@ class Camera:
         self._output, self._paused = output, paused
         self._scene = Scene(name, config, so_far.last_track + 1, so_far.label)
         self._classifiers = Classifiers(name, so_far.zone_states, self._is_visible)
-        self._triggers = Triggers()
+        self._triggers, self._unseen = Triggers(), UnseenCheck(config)
         self._lock = threading.RLock()
         self._generation = 0  # Rises when work that is under way no longer applies.
         self._failing_since = 0.0
@@ -158,6 +161,7 @@ class Camera:
             "watching": not reason,
             "reason": reason,
             "watched_s": round(self.coverage.watched_s),
+            "suppressed": self.marks.total,
             "view": self.view.status.view if self.config.check_view else None,
             "source_fps": self.feed.reader.rate.per_second(),
             "inference_fps": self._rate.per_second(),
@@ -173,6 +177,7 @@ class Camera:
                 return None
             frame = masked_frame(frame, self.config.mask)  # It may have been read before an edit.
             self._check_view(frame)
+            self._unseen.advance(frame.position_s)
             if not model.ready:
                 raise ModelUnavailable(f"the model {model.name} is not ready")
             if self._output.full:
@@ -287,6 +292,14 @@ class Camera:
             self.view.accept()
             self._clear_labels()
 
+    def set_marks(self, marks: Sequence[Mark]) -> None:
+        """Takes its own of the device's marks. A parked track that is now marked ends within seconds."""
+        with self._lock:
+            if (own := tuple(mark for mark in marks if mark.camera == self.name)) != self.marks.marks:
+                self.marks.replace(own, [track.number for track in self._scene.tracks])
+                self._scene.recheck_parked()
+                self._gate.look_again()
+
     def configure(self, config: CameraConfig, models: Mapping[str, Model]) -> None:
         """Applies new settings or models. It reconnects, or ends its tracks, only where it must."""
         with self._lock:
@@ -300,7 +313,7 @@ class Camera:
             if model is not self.model or not same_view:
                 closed += self._scene.clear_label()
                 self._scene.recheck_parked()
-            self.config, self.model = config, model
+            self.config, self.model, self._unseen = config, model, UnseenCheck(config)
             self.report = self.report and public_report(self.report, config)
             self._start_afresh(models)
             self._tell(self._classifiers.with_kinds(closed + self._scene.configure(config)))
@@ -334,8 +347,11 @@ class Camera:
         seen = merged([self.model.finish(prepared, done.result(), scene.floor) for prepared, done in pairs])
         crops = [WHOLE if box == self.config.region else box for box in boxes]  # It can see no more.
         appearance = Appearance(frame.picture, request.thumbnail)
-        prediction, events = scene.update(seen, frame.position_s, frame.time, crops, appearance, is_visible)
+        kept = self.marks.apply(seen, frame.position_s, appearance, self._scene.tracks, self.config)
+        prediction, events = scene.update(kept, frame.position_s, frame.time, crops, appearance, is_visible)
         events, tracks = events if scene is self._scene else (), self._scene.tracks
+        self._unseen.observe(frame.position_s, appearance, seen.detections, tracks, events)
+        events = with_looks(events, tracks, appearance)
         return Report(self.name, self.model.name, frame, prediction, events, tracks, boxes, scene.dropped)
 
     def _check_view(self, frame: Frame) -> None:
@@ -365,7 +381,7 @@ class Camera:
         return "slow" if is_waiting else "unknown"
 
     def _account(self) -> None:
-        self.coverage.account(self.view.status, self.view.doubted_since_s)
+        self.coverage.account(self.view.status, self.view.doubted_since_s, self._unseen.is_raised)
 
     def _not_watching(self, reason: Reason) -> SourceError:
         return SourceError(f"{self.name} is not watching: {reason}", fix="see the camera in health")
@@ -398,6 +414,7 @@ class Camera:
         self._generation += 1
         self._gate = Gate(self.config, self.model.task)
         self.coverage.start_afresh(self.config.fps)
+        self.marks.forget_background()
         self._tell(self._classifiers.configure(self.config, models))
         self._triggers.start_over()
         self.feed.reader.mask = self.config.mask

@@ -18,8 +18,9 @@ from edged.scene.timing import LONG_GAP_S
 from edged.sources.decoder import MAX_GROUP_S
 
 Reason = Literal[
-    "offline", "paused", "closed", "model", "slow", "frozen", "dark", "blurred", "moved", "covered", "unknown"
-]
+    "offline", "paused", "closed", "model", "slow",
+    "frozen", "dark", "blurred", "moved", "covered", "unseen", "unknown",
+]  # fmt: skip
 REASONS: tuple[Reason, ...] = get_args(Reason)
 
 LEEWAY_S = 1.0  # Evidence may come this much later than twice the interval of the frames.
@@ -34,6 +35,10 @@ LASTING_S, MEMORY_S = 15.0, 600.0  # So much lost time is a problem. Earlier los
 BREAKING_OFF_S, SHORT_GAP_S = 120.0, 10.0
 LONGEST_NIGHT_S = 22 * 3600.0  # Short of the polar circles.
 MAX_STRETCHES = 1000  # Of a second or so each.
+UNSEEN = (
+    "things keep crossing its lines that its model does not see; teach it what they look like "
+    "in the live page's Teach view, or with `edged teach data.yaml`"
+)
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,8 @@ class Coverage:
         reason = self.status.reason
         if reason == "dark" and self.dark_s > LONGEST_NIGHT_S:
             return "its view has been dark for longer than any night; check the lens and the lighting"
+        if reason == "unseen":
+            return UNSEEN
         if reason == "slow" and self._lost_s > LASTING_S:
             return f"it is too slow to watch: {self._advice}"
         is_stalled = reason == "unknown" or (reason == "slow" and self.is_silent)
@@ -145,12 +152,17 @@ class Coverage:
             self._lapse("unknown" if is_glimpse else reason, self._last.position_s)
             self.is_silent = True
 
-    def account(self, view: ViewStatus, doubted_since_s: float) -> None:
+    def account(self, view: ViewStatus, doubted_since_s: float, is_unseen: bool = False) -> None:
         """Brings `status` up to date. Time is not counted while the view check may yet take it back."""
         flow = self._flow
         reason = flow.reason or (None if view.view == "ok" else view.view)
+        # What a model glimpses and loses looks like slowness too, but no faster board would mend that.
+        if is_unseen and (not reason or (reason == "slow" and view.view == "ok" and not self.is_silent)):
+            reason = "unseen"
         if reason != self.status.reason:
             since_s = flow.position_s if flow.reason else max(flow.position_s, view.position_s)
+            if {reason, self.status.reason} in ({"unseen", None}, {"unseen", "slow"}):
+                since_s = self._last.position_s
             self._count(since_s := max(since_s, self._counted_s))
             self.status, self._counted_s, self._counted_at = CoverageStatus(reason, since_s), since_s, None
         if (sure_s := min(self._last.position_s - 2 * self._gap_s, doubted_since_s)) >= self._counted_s + 1:

@@ -14,6 +14,7 @@ from edged.core.events import Event
 from edged.core.frame import Frame
 from edged.core.report import Report
 from edged.core.view import ViewStatus
+from edged.events.marks import Mark
 from edged.events.tally import Tally
 from edged.model.model import Model
 from edged.pipeline.camera import Camera
@@ -36,6 +37,7 @@ class Step:
     coverage: CoverageStatus
     watched_s: float  # So far.
     doubted_since_s: float = math.inf  # From where the view check may yet take the watching back.
+    suppressed: int = 0  # Detections of marked things, so far.
 
     @property
     def watched_share(self) -> float:
@@ -50,6 +52,7 @@ def replay(
     video: Path,
     inference_ms: float = 0.0,
     classifiers: Mapping[str, Model] | None = None,
+    marks: Sequence[Mark] = (),
 ) -> Iterator[Step]:
     """A step for each inferred frame and each change of coverage, and a last that ends what is open.
 
@@ -57,7 +60,8 @@ def replay(
     """
     fps = ON_COMMAND_FPS if config.on_command else config.fps
     config = config.model_copy(update={"source": Source("file", str(video)), "fps": fps})
-    return _Replay(name, config, {**(classifiers or {}), config.model or "": model}, inference_ms).play(video)
+    models = {**(classifiers or {}), config.model or "": model}
+    return _Replay(name, config, models, inference_ms).play(video, marks)
 
 
 class _Replay:
@@ -72,7 +76,8 @@ class _Replay:
         self._told = self._camera.coverage.status
         self._inference_s, self._inference_ends_s, self._catch_up_until_s = inference_ms / 1000, 0.0, 0.0
 
-    def play(self, video: Path) -> Iterator[Step]:
+    def play(self, video: Path, marks: Sequence[Mark]) -> Iterator[Step]:
+        self._camera.set_marks(marks)
         started = time.time()
         for frame in read_to_end(self._feed.reader, video, self._is_behind):
             self._offer(replace(frame, time=started + frame.position_s, arrived=frame.position_s))
@@ -96,11 +101,8 @@ class _Replay:
         coverage, view = self._camera.coverage, self._camera.view
         if not self._feed.ended:  # The end of a recording is no outage.
             self._told = coverage.status
-        self._steps.append(
-            Step(
-                position_s, report, events, view.status, self._told, coverage.watched_s, view.doubted_since_s
-            )
-        )
+        so_far = coverage.watched_s, view.doubted_since_s, self._camera.marks.total
+        self._steps.append(Step(position_s, report, events, view.status, self._told, *so_far))
 
     def _offer(self, frame: Frame) -> None:
         """Lets time pass until the frame arrives, and hands it to the camera."""

@@ -42,6 +42,6 @@ def command(
     for event in chain.from_iterable(batches):
         saved = (f"media/{event[key]}" for key in ("picture", "clip") if event.get(key))
         when = event["time"][:19].replace("T", " ")
-        print_line("  ".join((when, event["camera"], event_words(event), *saved)))
+        print_line("  ".join((when, event["id"], event["camera"], event_words(event), *saved)))
     if event is None:
         click.echo("No events were found.", err=True)

@@ -22,7 +22,7 @@ from edged.core.view import ViewStatus
 from edged.events.tally import Tally
 from edged.imaging.draw import draw
 from edged.imaging.video import video_writer
-from edged.pipeline.coverage import CoverageStatus
+from edged.pipeline.coverage import UNSEEN, CoverageStatus
 from edged.pipeline.privacy import public_frame
 from edged.pipeline.replay import Step
 from edged.sources.reader import Reader
@@ -74,6 +74,7 @@ def _tell(steps: Iterable[Step]) -> None:
             print_line(f"{view.position_s:8.1f} s  the view is {view.view}")
         if step.coverage != CoverageStatus() and reason != (reason := step.coverage.reason):
             words = f"not watching: {reason}" if reason else "watching again"
+            words += f" ({UNSEEN})" if reason == "unseen" else ""
             print_line(f"{step.coverage.position_s:8.1f} s  {words}")
         for event in published(step.events):
             totals[_what(event)] += 1
@@ -88,6 +89,8 @@ def _tell(steps: Iterable[Step]) -> None:
     counts = ", ".join(f"{count} {what}" for what, count in totals.items()) or "no events"
     crops = f", {inferred['crops']} crops classified" if inferred["crops"] else ""
     print_line(f"watched {step.watched_share:.0%} of the time")
+    if step.suppressed:
+        print_line(f"marks suppressed {step.suppressed} detections")
     if dropped:
         most = ", ".join(f"{label} ({count})" for label, count in dropped.most_common(DROPPED_SHOWN))
         print_line(f"detections that `objects` dropped most: {most}")

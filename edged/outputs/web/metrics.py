@@ -38,6 +38,7 @@ _MQTT: tuple[Figure, ...] = (
 _CAMERA: tuple[Figure, ...] = (
     ("camera_watching", "watching", 1, "1 while there is evidence that the camera is watching"),
     ("camera_watched_seconds_total", "watched_s", 1, "Time for which it has watched"),
+    ("camera_suppressed_total", "suppressed", 1, "Detections that marks have suppressed"),
     ("camera_source_fps", "source_fps", 1, "Frames received a second"),
     ("camera_inference_fps", "inference_fps", 1, "Frames inferred a second"),
     ("camera_frames_total", "frames", 1, "Frames received"),

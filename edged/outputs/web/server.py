@@ -24,6 +24,7 @@ from edged.outputs.web.command_routes import command_routes
 from edged.outputs.web.connections import Connection
 from edged.outputs.web.guard import MAX_FORM_BYTES, Guard, add_headers
 from edged.outputs.web.history_routes import HistoryRoutes
+from edged.outputs.web.mark_routes import mark_routes
 from edged.outputs.web.media_routes import MediaRoutes
 from edged.outputs.web.metrics import Metrics
 from edged.outputs.web.model_routes import ModelRoutes
@@ -172,6 +173,7 @@ def _make_app(
             *cameras.routes(),
             *PageRoutes(device).routes(),
             *HistoryRoutes(device).routes(),
+            *mark_routes(device),
             *MediaRoutes(device).routes(),
             *teach.routes(),
         ]

@@ -3,6 +3,7 @@
 import { showCharts } from "./chart.js";
 import { arrange, byId, setText } from "./dom.js";
 import { Filters, addDays, isDate } from "./filters.js";
+import { loadMarks } from "./marks.js";
 import { closePlayer, forgetPictures } from "./player.js";
 import { getJson, query } from "./requests.js";
 import { Visits } from "./visits.js";
@@ -71,7 +72,7 @@ export class HistoryView {
     const wait = newestId === shown.newestId && byId("history-failure").hidden ? "quiet" : "afterEvent";
     if (shown.obstacle || shown.loads || performance.now() - shown.loadedAt < REFRESH_MS[wait]) return;
     Object.assign(shown, { loadedAt: performance.now(), newestId });
-    this.#load(() => Promise.all([this.#loadCounts(shown), this.#loadZones(shown), shown.visits.loadNewest()]));
+    this.#load(() => Promise.all([this.#loadCounts(shown), this.#loadZones(shown), shown.visits.loadNewest(), loadMarks()]));
   }
 
   // One load follows the other, so that each builds on the list that the last has left.

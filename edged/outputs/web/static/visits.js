@@ -1,6 +1,7 @@
 // The past events that fit one choice of filters, newest first. New ones join at the top, and older ones on request.
 
 import { element } from "./dom.js";
+import { markButton } from "./marks.js";
 import { thumbnail } from "./player.js";
 import { getJson, query } from "./requests.js";
 import { eventRow } from "./words.js";
@@ -79,6 +80,7 @@ export class Visits {
       const caption = `${when} ${row.lastChild.textContent}`;
       row.prepend(isPrivate ? element("span", "thumbnail", "The camera is private") : thumbnail(event, caption));
     }
+    if (event.track != null) row.append(markButton(event));
     return row;
   }
 }
