@@ -1,6 +1,7 @@
 """The configs of docs/recipes.md, with a recording in place of each camera."""
 
 import hashlib
+import io
 import json
 import os
 import re
@@ -8,7 +9,7 @@ import shlex
 import shutil
 import subprocess
 import tomllib
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pytest
 import yaml
@@ -20,6 +21,7 @@ from tests.support import needs, process
 from tests.support.catalog import INT8, yolox_int8
 from tests.support.commands import run_json
 from tests.support.daemon import Daemon, conveyor_config
+from tests.support.receiver import Receiver
 from tests.support.road import ROADS
 from tests.support.waiting import wait_for
 
@@ -90,15 +92,24 @@ def taught(tmp_path_factory):
     return path
 
 
-def parking(folder, box, *labels):
-    """A yard where the box shows a bay of each label for 8 s. The classifier was taught on other bays."""
+def parking(folder, box, *labels, each_s=8, fps=5):
+    """A yard where the box shows a bay of each label in turn. The classifier was taught on other bays."""
     yard = Image.new("RGB", (640, 480), "gray")
     x0, y0, x1, y1 = (round(share * side) for share, side in zip(box, yard.size * 2, strict=True))
     for index, label in enumerate(labels):
         bay = Image.open(min(needs.shared(f"data/parking/test/{label}").iterdir()))
         yard.paste(bay.resize((x1 - x0, y1 - y0)), (x0, y0))
         yard.save(folder / f"{index}.png")
-    options = ["-framerate", "1/8", "-i", folder / "%d.png", "-vf", "fps=5,format=yuv420p", "-g", "10"]
+    options = [
+        "-framerate",
+        f"1/{each_s}",
+        "-i",
+        folder / "%d.png",
+        "-vf",
+        f"fps={fps},format=yuv420p",
+        "-g",
+        "10",
+    ]
     subprocess.run([needs.program("ffmpeg"), "-v", "error", *options, folder / "parking.mp4"], check=True)
     return folder / "parking.mp4"
 
@@ -160,6 +171,53 @@ def test_a_traffic_survey(tmp_path):
     assert [road[key] for key in ("entries", "peak", "speeds")] == [3, 1, 3]
     assert [road["median_kmh"], road["p85_kmh"]] == pytest.approx([45, 55.5], rel=0.05)
     assert {row["direction"]: row["count"] for row in run_json(*counts)} == {"right": 2, "left": 1}
+
+
+def test_a_phone_alert_with_no_home_assistant(tmp_path, visit):
+    config, now = recipe("A phone alert with no Home Assistant", tmp_path, visit), datetime.now(UTC)
+    config["location"] = [0, (180 - 15 * now.hour) % 360 - 180]  # Where it is about midnight.
+    with Receiver() as phone:
+        for alert in config["alerts"].values():
+            assert alert["send"] == ["ntfys://ntfy.sh/TOPIC"]
+            alert["send"] = [f"ntfy://{phone.host}/TOPIC?mode=private"]
+        config["cameras"]["door"]["loop"] = True
+        with Daemon(tmp_path, config) as daemon:
+            daemon.health(lambda health: health["alerts"]["porch"]["sent"])
+            assert process.edged("alerts", "test", "-c", daemon.path, "porch").returncode == 0
+    assert [Image.open(io.BytesIO(body)).format for body in phone.bodies] == ["JPEG"] * 2
+
+
+def test_a_queue(tmp_path):
+    crowd, video = needs.shared("data/scenes/pets09.mp4"), tmp_path / "queue.mp4"
+    options = [
+        "-ss",
+        "30",
+        "-i",
+        crowd,
+        "-vf",
+        "trim=end_frame=1,loop=-1:1,setpts=N/5/TB",
+        "-r",
+        "5",
+        "-t",
+        "75",
+    ]
+    subprocess.run(
+        [needs.program("ffmpeg"), "-v", "error", *options, "-preset", "ultrafast", video], check=True
+    )
+    config = after_edged_set("A queue", tmp_path, recipe("A queue", tmp_path, video))
+    told = [each["message"] for leaf, each in replayed(config, tmp_path, video) if leaf == "queue"]
+    assert told == ["Please open another till"]
+
+
+def test_a_garage_door_left_open(tmp_path, taught):
+    video = parking(tmp_path, (0.6, 0.2, 0.9, 0.7), "taken", "free", "taken", "taken", each_s=320, fps=0.5)
+    config = recipe("A garage door", tmp_path, video)
+    shutil.copy(taught, tmp_path / "models/door.tflite")
+    config = after_edged_set("A garage door", tmp_path, config)
+    config["models"]["door"]["labels"] = ["closed", "open", "unknown"]  # For free and taken.
+    config = after_edged_set("A garage door left open", tmp_path, config)
+    told = [each["message"] for leaf, each in replayed(config, tmp_path, video) if leaf == "garage"]
+    assert told == ["yard: garage is open (for 10 min)"]
 
 
 def test_a_bird_feeder(tmp_path):
