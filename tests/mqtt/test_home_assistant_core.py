@@ -74,6 +74,7 @@ def test_entities_follow_a_visit_and_the_documented_automation_turns_the_light(t
         config["models"] = {"ssd": {"path": str(needs.shared(needs.SSD))}}
         config["cameras"]["door"] |= {"source": str(one_visit(tmp_path)), "loop": True}
         config["cameras"]["door"] |= {"zones": {"step": TABLE}, "lines": {"exit": EXIT}}
+        config["alerts"] = {"visitor": {"when": {"zone": "step"}}}
         with Daemon(tmp_path / "device", config) as daemon:
             home.wait("binary_sensor.porch_door_step_zone_occupancy", "on")
             heard.wait("light/set", lambda command: command == "ON")
@@ -88,6 +89,8 @@ def test_entities_follow_a_visit_and_the_documented_automation_turns_the_light(t
             assert {"off", "on"} <= set(home.states("binary_sensor.porch_door_person_occupancy"))
             kinds = {each.get("event_type") for _, each in home.changes("event.porch_door_event")}
             assert kinds >= {"entered", "exited", "crossed", "left"}
+            told = [each.get("message") for _, each in home.changes("event.porch_visitor_alert")]
+            assert "door: person entered step" in told
             assert set(home.states("image.porch_door_snapshot")) - {"unknown", "unavailable"}
             assert float(home.states("sensor.porch_memory")[-1]) > 20
             assert not re.search(r"homeassistant\.(components\.mqtt|helpers\.template)", home.log), home.log

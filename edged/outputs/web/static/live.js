@@ -1,5 +1,6 @@
 // The live view: a card for each camera and model, the latest events, and the device's figures.
 
+import { AlertsCard } from "./alerts.js";
 import { CameraCard } from "./camera.js";
 import { byId, fill, keepCards, setText } from "./dom.js";
 import { ModelCard, deviceFigures } from "./panels.js";
@@ -12,6 +13,7 @@ const MAX_EVENTS = 50;
 export class LiveView {
   #cameras = new Map();
   #models = new Map();
+  #alerts = new AlertsCard();
   #pictures = new Pictures(
     (notes, jpeg) => this.#cameras.get(notes.camera)?.show(notes, jpeg),
     (failure) => this.#cameras.forEach((card) => card.setFailure(failure)),
@@ -36,6 +38,7 @@ export class LiveView {
     byId("live-view").classList.toggle("no-cameras", !this.#cameras.size);
     keepCards(this.#models, Object.keys(health.models), byId("models"), (name) => new ModelCard(name));
     for (const [name, card] of this.#models) card.update(health.models[name]);
+    this.#alerts.update(status);
     this.#showEvents(status);
     fill(byId("system"), deviceFigures(health));
     this.#watch();

@@ -6,6 +6,10 @@ export const ARROWS = { left: "←", right: "→", up: "↑", down: "↓" };
 
 // A list item that says when, who and what. `when` is the time as it is to be shown.
 export function eventRow(event, when, withCamera) {
+  if (event.type === "alert") {
+    const words = element("span", "", element("b", "", `Alert ${event.alert}`), ` ${event.message}`);
+    return element("li", "", element("time", "quiet", when), words);
+  }
   const track = event.track == null ? "" : ` #${event.track}`;
   const who = element("b", "", event.kind ?? event.label ?? "nothing", track);
   const notes = [event.kind && event.label, event.reason === "interrupted" && "interrupted", withCamera && event.camera];
