@@ -13,6 +13,7 @@ from pathlib import Path
 import cv2
 import pytest
 
+from scripts.soaking.alerts import alert_faults
 from scripts.soaking.clock import faketime_library
 from scripts.soaking.disk import unshare_command
 from scripts.soaking.faults import BY_PART, DEATHS
@@ -281,3 +282,12 @@ def test_a_jump_changes_only_the_timestamp_of_video_packets():
     wire = RtspWire(Damage(random.Random(0), jump_s=-1))
     passed = b"".join(wire.to_client(bytes([byte])) for byte in answer + header + (90_001).to_bytes(4) + rest)
     assert passed == answer + header + (1).to_bytes(4) + rest
+
+
+@pytest.mark.parametrize(
+    ("arrived", "excused", "faults"),
+    [("ab", "", 0), ("a", "", 1), ("a", "2", 0), ("a-", "", 0), ("abb", "", 1), ("-", "", 1)],
+)
+def test_an_alert_that_is_lost_or_repeated_is_caught(arrived, excused, faults):
+    accepted = [{"attachments": [{"filename": name}] * (name != "-")} for name in arrived]
+    assert len(list(alert_faults({"1": "belt/a", "2": "belt/b"}, accepted, excused, 0))) == faults

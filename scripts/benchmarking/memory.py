@@ -1,5 +1,6 @@
 """The memory of a daemon and its workers, with one camera and with further models."""
 
+import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ from scripts.benchmarking.table import Row
 from scripts.benchmarking.visits import brisk_visit
 from tests.support import needs
 from tests.support.catalog import yolox_int8
+from tests.support.process import free_port
 
 MODELS = 3
 SAMPLES = 6
@@ -26,6 +28,32 @@ def memory(rig: Rig, duration_s: float) -> Iterator[Row]:
     further = (own - shared) / (MODELS - 1)
     figure = f"{further:.1f} MiB ({own:.0f} with {MODELS}, {shared:.0f} with one)"
     yield Row("memory, each further SSD model", figure, "≤ 20 MiB", further <= 20)
+
+
+def alerts(rig: Rig, duration_s: float) -> Iterator[Row]:
+    """Two daemons on the same visits. One has an alert of each kind, and none of them fires."""
+    keys = {"hours": "sunset-sunrise", "picture": True, "send": f"json://127.0.0.1:{free_port()}"}
+    rules = [
+        {"zone": "corner"},
+        {"over": 9},
+        {"zone": "corner", "for_s": 60},
+        {"problem": "any", "for_s": 600},
+    ]
+    top = {
+        "location": [52.5, 13.4],
+        "alerts": {f"a{n}": {"when": when, **keys} for n, when in enumerate(rules)},
+    }
+    top["alerts"]["a0"].pop("hours")
+    zones = {"corner": {"points": [[0, 0], [0.02, 0], [0, 0.02]]}}
+    rig.edged("plain", yolox_int8(), zones=zones)
+    rig.edged("alerts", yolox_int8(), top=top, zones=zones)
+    rig.play(brisk_visit(rig), loop=True)
+    samples = []
+    for _ in range(4 * SAMPLES):
+        time.sleep(duration_s / SAMPLES / 4)
+        samples.append(rig.pss_mib("alerts") - rig.pss_mib("plain"))
+    more = statistics.median(samples)
+    yield Row("memory, alerts that are not firing", f"{more:+.1f} MiB", "< 3 MiB", more < 3)
 
 
 def _most_mib(rig: Rig, name: str, model: Path, duration_s: float, cameras: int, models: int) -> float:

@@ -60,8 +60,16 @@ class Rig(ExitStack):
         self.rtsp = self.enter_context(RtspServer(self.folder / "rtsp"))
         self.broker.subscribe("edged/#").client.on_message = self._on_message
 
-    def edged(self, name: str, model: Path, cameras: int = 1, models: int = 1, **camera: object) -> None:
-        """Starts a daemon whose cameras are dealt out to its models."""
+    def edged(
+        self,
+        name: str,
+        model: Path,
+        cameras: int = 1,
+        models: int = 1,
+        top: dict | None = None,
+        **camera: object,
+    ) -> None:
+        """Starts a daemon whose cameras are dealt out to its models. `top` has further keys of its config."""
         settings = {"source": self.rtsp.url(), "objects": ["person"]} | camera
         config = {
             "device": name,
@@ -71,7 +79,7 @@ class Rig(ExitStack):
             "cameras": {f"camera{n}": settings | {"model": f"model{n % models}"} for n in range(cameras)},
         }
         path = self.folder / f"{name}.yaml"
-        path.write_text(yaml.safe_dump(json.loads(json.dumps(config))))
+        path.write_text(yaml.safe_dump(json.loads(json.dumps(config | (top or {})))))
         self.start(name, "-m", "edged", "run", "-c", path)
 
     def baseline(self, name: str, model: Path, source: object = None) -> None:

@@ -14,7 +14,7 @@ from scripts.benchmarking import usage
 from scripts.benchmarking.decoding import decoding
 from scripts.benchmarking.flat_out import overhead, throughput
 from scripts.benchmarking.history import history
-from scripts.benchmarking.memory import memory
+from scripts.benchmarking.memory import alerts, memory
 from scripts.benchmarking.optimize import optimize
 from scripts.benchmarking.replays import clock, passes, passing, wind
 from scripts.benchmarking.rig import SETTLE_S, WINDOWS, Rig, Window
@@ -157,6 +157,7 @@ RUNS = {
         (throughput, 20),
         (overhead, 20),
         (memory, 2 * BRISK_S),
+        (alerts, 2 * BRISK_S),
         (cameras, ROUNDS * BRISK_S),
         (start, 0),
         (importing, 0),

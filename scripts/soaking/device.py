@@ -37,7 +37,7 @@ ZONE = {"middle": {"points": [[0.3, 0.1], [0.7, 0.1], [0.7, 0.9], [0.3, 0.9]]}}
 
 
 class Device(Process):
-    def __init__(self, folder: Path, state_dir: Path, broker_port: int, source: str) -> None:
+    def __init__(self, folder: Path, state_dir: Path, broker_port: int, source: str, service: str) -> None:
         self.path, self.state_dir, self.clock = folder / "edged.yaml", state_dir, Clock(folder)
         self.files, self._hook_file = LogFiles(state_dir), folder / "hook.jsonl"
         self._hook_file.touch()
@@ -53,6 +53,7 @@ class Device(Process):
             "on_event": f"{HOOK}:note",
             # No step of the clock may make anything old enough to be deleted.
             "history": {"keep_days": 3650, "keep_mb": KEEP_MB},
+            "alerts": {"part": {"when": {"line": LINE}, "cooldown_s": 10, "picture": True, "send": service}},
             "models": {
                 "parts": {"path": str(MODEL), "labels": list(LABELS), "threads": 1},
                 "kinds": {"path": str(CLASSIFIER), "normalize": {"mean": 0, "std": 1}, "threads": 1},
@@ -104,7 +105,7 @@ class Device(Process):
     def workers(self) -> list[psutil.Process]:
         """Not the hook's processes, since an event whose call dies is rightly not given again."""
         found = []
-        for process in usage.family(self.process.pid)[1:]:
+        for process in self._lasting()[1:]:
             with suppress(psutil.NoSuchProcess):
                 found += [] if str(HOOK) in process.cmdline() else [process]
         return found
@@ -134,7 +135,7 @@ class Device(Process):
     def sample(self) -> Sample | None:
         """None if a worker ends while it is being read."""
         with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-            processes = usage.family(self.process.pid)
+            processes = self._lasting()
             return Sample(
                 memory_mib=sum(usage.anonymous_mib(process.pid) for process in processes),
                 descriptors=sum(process.num_fds() for process in processes)
@@ -148,7 +149,16 @@ class Device(Process):
         """While edged is down."""
         listing = edged("events", "--json", "-c", self.path)
         assert listing.returncode == 0, f"edged events failed: {listing.stderr}"
-        return History([json.loads(line) for line in listing.stdout.splitlines()], self.files.counts(LINE))
+        rows = map(json.loads, listing.stdout.splitlines())
+        return History([row for row in rows if row["type"] != "alert"], self.files.counts(LINE))
+
+    def _lasting(self) -> list[psutil.Process]:
+        """Its processes, without the short-lived ones that send an alert or read the config."""
+        found = []
+        for process in usage.family(self.process.pid):
+            with suppress(psutil.NoSuchProcess):
+                found += [] if "edged.core.child" in " ".join(process.cmdline()) else [process]
+        return found
 
     def _passing_files(self, daemon: psutil.Process) -> int:
         """Those that come and go: one clip under way, and what SQLite keeps for its next readers."""

@@ -104,6 +104,14 @@ def refuse_events(world: World, _: random.Random) -> Fault:
     world.broker.deny(None)
 
 
+def refuse_alerts(world: World, chance: random.Random) -> Fault:
+    return _answer_alerts(world, chance.choice([429, 500, 503]))
+
+
+def hang_at_alerts(world: World, _: random.Random) -> Fault:
+    return _answer_alerts(world, None)
+
+
 def step_clock(world: World, chance: random.Random) -> Fault:
     step_s = chance.choice([-1, 1]) * chance.choice([30, 3600, DAY_S, 400 * DAY_S])
     world.device.clock.step(step_s)
@@ -207,6 +215,14 @@ def kill_and_damage_state(world: World, chance: random.Random) -> Fault:
     return _damage_dead(world, STATE, chance)
 
 
+def _answer_alerts(world: World, answer: int | None) -> Fault:
+    service = world.service
+    service.answer, tries = answer, service.tries
+    wait_for(lambda: service.tries > tries, "an alert to meet the fault")
+    yield
+    service.answer = 200
+
+
 def _start_between(world: World, chance: random.Random, begin, end) -> Fault:
     for _ in restart_edged(world, chance):
         begin()
@@ -222,10 +238,11 @@ def _damage_dead(world: World, name: str, chance: random.Random) -> Fault:
     """If plain SQLite reads the events or counts differently afterwards, the next start must tell."""
     files = world.device.files
     for _ in kill_edged(world, chance):
-        content, report = files.content(), files.last_report()
+        content, report, alerts = files.content(), files.last_report(), files.alerts()
         harm, content_after = files.damage(name, chance), files.content()
         if harm.is_torn and content_after is not None:
             on_disk = {event["id"] for event in world.ledger.deaths[world.device.life].events}
+            on_disk |= alerts.keys() - files.alerts().keys()
             harm = replace(harm, ids=harm.ids | on_disk - {event["id"] for event in files.events()})
         _note(world, harm)
         yield
@@ -267,6 +284,7 @@ def _between(begin, end) -> Fault:
 
 # Faults that overlap are of different parts, and begin in this order.
 BY_PART = (
+    (refuse_alerts, hang_at_alerts),
     (freeze_worker, kill_worker),
     (freeze_camera, kill_camera, restart_camera, cut_camera_link, silence_camera_link),
     (corrupt_packets, change_size, jump_timestamps),
@@ -282,6 +300,8 @@ DEATHS = (
     (silence_broker_link, kill_edged),
     (kill_broker, kill_edged),
     (refuse_events, kill_edged),
+    (refuse_alerts, kill_edged),
+    (hang_at_alerts, kill_edged),
     (fill_disk, kill_edged),
     (slow_disk, kill_edged),
     (start_on_full_disk,),

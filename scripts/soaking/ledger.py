@@ -38,6 +38,7 @@ class Ledger:
     deaths: dict[int, Death] = field(default_factory=dict)
     hook_calls: Given = field(default_factory=list)
     silences: list[Silence] = field(default_factory=list)
+    alerts: dict[str, str | None] = field(default_factory=dict)  # Those on disk, with their pictures.
     harms: list[Harm] = field(default_factory=list)
 
     def first_arrivals(self) -> Given:

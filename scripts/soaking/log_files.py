@@ -19,7 +19,7 @@ FRAME_BYTES = FRAME_HEADER + PAGE_BYTES
 
 _FIELDS = ("id", "seq", "type", "track", "label", "direction", "zone")
 # A row's columns lie end to end: an event's id and device, and a count's camera, line and label.
-_EVENT, _COUNT = re.compile(rb"([0-9a-f]{16}-\d+)soak"), re.compile(rb"beltgate(nut|bolt|washer)")
+_EVENT, _COUNT = re.compile(rb"([0-9a-f]{16}-a?\d+)soak"), re.compile(rb"beltgate(nut|bolt|washer)")
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,17 @@ class LogFiles:
         with self._copy() as db:
             rows = db.execute(
                 f"SELECT {', '.join(_FIELDS)} FROM events WHERE other IS NOT '{{\"damaged\":true}}'"
+                " AND type IS NOT 'alert'"
             )
             return [{key: value for key, value in zip(_FIELDS, row, strict=True) if value} for row in rows]
+
+    def alerts(self) -> dict[str, str | None]:
+        """Each alert's picture, by its id."""
+        with self._copy() as db:
+            rows = db.execute("SELECT id, other FROM events WHERE type = 'alert'")
+            return {
+                key: next(iter(re.findall(r'"picture":"(.*?)"', str(other))), None) for key, other in rows
+            }
 
     def counts(self, line: str) -> Counter[tuple[str, str]]:
         """Of all time, since the clock may have put them anywhere."""

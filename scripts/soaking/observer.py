@@ -32,8 +32,11 @@ class Observer:
                 return f"{topic} is {status}"
         if not _is_within(health, span):
             return "no new health"
-        # A file that could not be saved is told of for a minute. The last lap waits for that to pass.
-        if problems := [problem for problem in self.problems(health) if problem["part"] != "media"]:
+        # A file that could not be saved is told of for a minute, and an alert until its next try. The last
+        # lap waits for that to pass.
+        if problems := [
+            each for each in self.problems(health) if each["part"] not in ("media", "alerts.part")
+        ]:
             return f"health tells of {problems}"
         if (health["config"]["state"], health["config"]["sha256"]) != ("applied", config_sha256):
             return "the config on disk is not the one that runs"

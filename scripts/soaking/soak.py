@@ -7,8 +7,9 @@ import statistics
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
+from scripts.soaking.alerts import alert_faults
 from scripts.soaking.device import LINE
 from scripts.soaking.faults import COSTLY
 from scripts.soaking.flatness import Sample, trends
@@ -95,6 +96,9 @@ class Soak:
         """Stops edged, and checks all that it has said."""
         world = self._world
         state = world.broker.subscribe("edged/soak/camera/belt/state").wait("state")
+        listed = {each["id"]: each.get("picture") for each in world.device.list_events() if "alert" in each}
+        with suppress(AssertionError):  # Those that are still missing are named below.
+            wait_for(lambda: not self._alert_faults(listed))
         self._stop()
         if world.ledger.harms:
             self._have_damage_mended()
@@ -102,6 +106,9 @@ class Soak:
         world.ledger.hook_calls = world.device.hook_calls()
         self._audit_events(state)
         self._audit_saved_files()
+        self.failures += (
+            self._alert_faults(world.ledger.alerts) if world.ledger.alerts else ["no alert fired"]
+        )
         self.failures += [f"not flat: {trend}" for trend in trends(self._longest_life()) if trend.grew]
         if traceback := re.search(r".*\n?Traceback.*(\n .*)*\n?.*", world.device.log):
             self.failures.append(f"there is a traceback in the log:\n{traceback[0]}")
@@ -120,6 +127,8 @@ class Soak:
         yield f"mqtt was off {len(ledger.silences)} times, for {len(ledger.unowed())} events"
         hooked = len({event["id"] for _, event in ledger.hook_calls})
         yield f"the hook: {hooked} events, and {len(ledger.hook_calls) - hooked} repeats"
+        passed, tries = len(self._world.service.accepted), self._world.service.tries
+        yield f"alerts: {len(ledger.alerts)} reached the disk; {passed} of {tries} tries passed"
         yield f"lives of edged: {self._world.device.life}"
         unwritable = sum(death.disk_was_unwritable for death in ledger.deaths.values())
         yield (
@@ -178,7 +187,10 @@ class Soak:
 
     def _audit_events(self, state: dict) -> None:
         ledger, history = self._world.ledger, self._world.device.read_history()
-        stored, lost = ledger.stored(), ledger.at_risk() - history.held.keys()
+        stored, lost = (
+            ledger.stored(),
+            ledger.at_risk() - history.held.keys() - self._world.device.files.alerts().keys(),
+        )
         dropped = history.dropped(stored, self._made_by_last_fill)
         self.failures += state_faults(state, LINE, stored, lost)
         self.failures += ledger.failures(lost)
@@ -192,6 +204,12 @@ class Soak:
             f"{len(history.events)} events, and counts of {history.counts.total()} crossings; "
             f"it gave up its oldest {len(dropped)} events for a full disk"
         )
+
+    def _alert_faults(self, stored: dict[str, str | None]) -> list[str]:
+        """A disk that takes no writes cannot note what a service has accepted."""
+        ledger = self._world.ledger
+        repeats = 3 * sum(death.disk_was_unwritable for death in ledger.deaths.values())
+        return list(alert_faults(stored, self._world.service.accepted, ledger.at_risk(), repeats))
 
     def _audit_saved_files(self) -> None:
         failures, fates = self._world.saved.audit(time.monotonic())

@@ -15,6 +15,7 @@ from scripts.soaking.proxy import Proxy
 from scripts.soaking.rtsp_wire import Damage, RtspWire
 from scripts.soaking.saved import SavedFiles
 from tests.support.broker import AclMosquitto
+from tests.support.receiver import Receiver
 from tests.support.rtsp import RtspServer
 
 LAP_S = 16
@@ -33,12 +34,16 @@ class World(ExitStack):
         self.camera_link = self._keep(Proxy(self.rtsp.port, lambda: RtspWire(self.damage)))
         self.observer = Observer(self.broker)
         source = f"rtsp://127.0.0.1:{self.camera_link.port}/camera"
-        self.device = Device(folder, self.disk.path / "state", self.broker_link.port, source)
+        self.service = self.enter_context(Receiver())
+        self.device = Device(
+            folder, self.disk.path / "state", self.broker_link.port, source, self.service.address
+        )
         self.enter_context(self.device)
 
     def record_death(self) -> None:
         is_unwritable = self.disk.is_full or self.disk.is_read_only
         self.ledger.deaths[self.device.life] = Death(self.device.files.events(), is_unwritable)
+        self.ledger.alerts |= self.device.files.alerts()
 
     def _new_mqtt_wire(self) -> MqttWire:
         life = self.device.life
