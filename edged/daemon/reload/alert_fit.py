@@ -24,7 +24,8 @@ _HINTS = {
     "kind": "it needs the camera's classify, and appeared has none yet",
     "speed_kmh": "only exited has one, in a zone with size_m",
     "way": "it needs a line with in",
-    "for_s": "it goes only with camera, zone, label, over and under",
+    "type": "name the type that is meant",
+    "for_s": "it needs a detector or a classifier that runs all the time",
 }
 
 

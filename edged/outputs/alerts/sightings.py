@@ -38,7 +38,7 @@ class Sightings:
     def of(self, event: Event, report: Report | None) -> Sighting | None:
         """The view of an event's object."""
         if report and event.track is None:
-            return Sighting(report.frame)
+            return Sighting(report.frame, report.prediction.detections)
         present, last = _in_frame(report).get(event.track) if report else None, self._last.get(event.track)
         return last or present if event.type in _LATE else present or last
 
