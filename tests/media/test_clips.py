@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from edged.config.camera import CameraConfig
 from edged.core.errors import SourceError
@@ -18,7 +19,7 @@ from edged.sources import ring as ring_module
 from edged.sources.nal import annex_b, parameter_sets
 from edged.sources.reader import Reader
 from edged.sources.ring import Coding, PacketRing
-from tests.sources.clips import make, number_in
+from tests.sources.clips import colour_error, ffmpeg, make, number_in
 
 FPS = 25
 
@@ -80,6 +81,15 @@ def test_other_sources_are_encoded_small_and_upright(tmp_path, monkeypatch):
     assert numbers(path) == [(25 + 5 * n, 5 * n) for n in range(33)]
     with av.open(path) as clip:
         assert clip.streams.video[0].codec_context.name == "h264"
+
+
+def test_an_encoded_clip_shows_dark_and_light_as_they_were_recorded(tmp_path, monkeypatch):
+    source = make(tmp_path / "a.avi", "-c:v mjpeg -q:v 2", count=50)
+    _, path, _ = cut(filled(source, monkeypatch), tmp_path, 0, 1)
+    ffmpeg("-i", path, "-frames:v", 1, tmp_path / "shown.png")
+    assert colour_error(np.asarray(Image.open(tmp_path / "shown.png").convert("RGB"))) <= 6
+    with av.open(path) as clip:  # Players that ignore the flag take video for limited range.
+        assert next(clip.decode()).color_range != av.video.reformatter.ColorRange.JPEG
 
 
 def test_a_camera_on_its_side_gives_an_upright_clip(tmp_path, monkeypatch):

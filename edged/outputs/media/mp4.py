@@ -56,7 +56,9 @@ class Mp4Writer:
         pts, last = round((packet.position_s - self.first.position_s) * _TICKS_A_SECOND), self._last_dts
         if self._decoder:
             self._last_dts = pts if last is None else max(pts, last + 1)
-            for frame in self._decoder.decode(packet_of(packet.data)):
+            for jpeg in self._decoder.decode(packet_of(packet.data)):
+                # A JPEG's range is full, and players take video's for limited.
+                frame = jpeg.reformat(format="yuv420p", src_color_range="JPEG", dst_color_range="MPEG")
                 frame.pts, frame.time_base, frame.pict_type = self._last_dts, _TICK, 0
                 self._container.mux(self._stream.encode(frame))
             return
