@@ -87,7 +87,7 @@ def load_config(path: Path) -> ConfigFile:
 
 def parse_config(content: bytes, path: Path) -> ConfigFile:
     """Validates these bytes as if they were the file at `path`. Raises ConfigError."""
-    from edged.config.document import parse  # The daemon has this done by a child, and never loads YAML.
+    from edged.config.document import parse  # The daemon has this done by a child, so it needs no YAML.
 
     try:
         is_guess = not encoding_of(content, str(path)).startswith("utf")

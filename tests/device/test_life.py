@@ -39,10 +39,10 @@ BAD = GOOD.replace("objects: null", "treshold: 0.4")
 REFUSAL = "edged.yaml:14: cameras.belt.treshold"
 GATE = [[["lines", "gate", "points"], [[0.5, 0], [0.5, 1]]]]
 POST_TO_THE_PAGE = """
-import sys, urllib.request as web
-request = web.Request("http://127.0.0.1:8080/page/save", sys.argv[1].encode())
-request.add_header("Authorization", "Bearer " + sys.argv[2])
-print(web.urlopen(request).read().decode())
+import http.client, sys
+page = http.client.HTTPConnection("127.0.0.1", 8080)
+page.request("POST", "/page/save", sys.argv[1], {"Authorization": "Bearer " + sys.argv[2]})
+print(page.getresponse().read().decode())
 """
 SEND_TO_THE_HELPER = """
 import socket, sys
@@ -81,6 +81,7 @@ def test_life_of_a_board(board):
         saved_edit_is_applied_live,
         page_saves_though_the_service_cannot_write,
         helper_refuses_other_keys_and_other_users,
+        save_can_be_turned_off,
         bad_edit_is_refused,
         restart_on_the_bad_file_runs_the_last_good_one,
         doctor_tries_as_the_service_user,
@@ -271,6 +272,16 @@ def helper_refuses_other_keys_and_other_users(board):
         assert "cannot be saved from the page" in json.loads(answer)["refused"]
     assert "PermissionError" in board.fail(f"runuser -u nobody -- {saving(board, SEND_TO_THE_HELPER, GATE)}")
     assert board.run(f"cat {CONFIG}") == before
+
+
+def save_can_be_turned_off(board):
+    drop_in = "/etc/systemd/system/edged-save.socket.d/off.conf"
+    board.write(drop_in, "[Socket]\nSocketUser=root\n")
+    board.run("systemctl daemon-reload; systemctl restart edged")
+    answer = board.run(f"{saving(board, POST_TO_THE_PAGE, GATE)} $(edged page --token)")
+    assert "edged-save.socket gave no answer" in answer
+    board.fail(f"grep gate {CONFIG}")
+    board.run(f"rm {drop_in}; systemctl daemon-reload")
 
 
 def bad_edit_is_refused(board):

@@ -39,7 +39,7 @@ export function paintSketch(svg, { shapes, configured, state, unfinished }, { co
     const outline = ["shadow", "outline"].map((layer) => svgElement("polygon", { class: layer, points }));
     const text = caption(shape, before?.name, size.width < NARROW_PX ? {} : counts);
     const name = shape.points.length ? [tag(text, shape.points.map(pixels), size)] : [];
-    const sides = shape.id === sized?.id ? sideTags(shape.points.map(pixels), size) : [];
+    const sides = shape.id === sized?.id ? sideTags(shape.points.map(pixels)) : [];
     const classes = [shape.kind, isSelected && "selected", !same(shape, before) && "changed"];
     return svgElement("g", { class: classes.filter(Boolean).join(" ") }, ...outline, ...dots, ...name, ...sides);
   });
@@ -57,9 +57,13 @@ function caption({ kind, name, settings }, configuredName, { zones = {}, zone_la
   return count === undefined || count === "" ? title : `${title}: ${count}`;
 }
 
-function sideTags(points, size) {
-  const middles = edges(points).map(([[x0, y0], [x1, y1]]) => [(x0 + x1) / 2, (y0 + y1) / 2]);
-  return middles.slice(0, 2).map((middle, at) => tag(`side ${at + 1}`, [middle], size));
+// Inside the zone, where they do not run into its name.
+function sideTags(points) {
+  const mean = (all) => [0, 1].map((axis) => all.reduce((sum, point) => sum + point[axis], 0) / all.length);
+  return edges(points).slice(0, 2).map((edge, at) => {
+    const [x, y] = mean([...edge, mean(points)]);
+    return svgElement("text", { class: "side-tag", x, y }, `side ${at + 1}`);
+  });
 }
 
 // Beside the shape's top left corner, and inside the picture.
