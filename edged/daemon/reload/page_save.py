@@ -56,7 +56,7 @@ def _ask_helper(path: Path, request: bytes) -> None:
             answer = json.load(reply)
     except (OSError, ValueError):
         raise EdgedError(
-            "edged-save.socket gave no answer", fix="see `systemctl status 'edged-save*'`"
+            "edged-save.socket gave no answer", fix="see `journalctl -u 'edged-save*'`"
         ) from None
     if "refused" in answer:
         raise EdgedError(answer["refused"])
