@@ -3,8 +3,10 @@
 import base64
 import io
 import re
+from itertools import islice
 
 import av
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -13,7 +15,7 @@ from scripts.conveyor.scene import Conveyor
 WINDOW = [[0.05, 0], [0.3, 0], [0.3, 0.18], [0.05, 0.18]]  # A neighbour's.
 COLOURS = {"window": (255, 0, 255), "wall": (0, 255, 0)}
 NOTHING, WALL, ALL = set(), {"wall"}, {"wall", "window"}
-MAGIC = re.compile(rb"\xff\xd8\xff[\xdb-\xfe]|\x89PNG\r\n|....ftyp", re.DOTALL)
+MAGIC = re.compile(rb"\xff\xd8\xff[\xdb-\xfe]|\x89PNG\r\n|ftyp")
 
 
 class Neighbourhood(Conveyor):
@@ -26,7 +28,12 @@ class Neighbourhood(Conveyor):
 
 
 def patches(rgb):
-    return {name for name, colour in COLOURS.items() if (abs(rgb - np.int16(colour)).max(2) < 50).sum() > 30}
+    """The patches that a picture has, even if dimmed by what is drawn over them."""
+    near = {
+        name: cv2.inRange(rgb, np.int32(each) // 2 - 10, np.int32(each) + 50)
+        for name, each in COLOURS.items()
+    }
+    return {name for name, pixels in near.items() if cv2.countNonZero(pixels) > 30}
 
 
 def pictures_in(data):
@@ -34,11 +41,13 @@ def pictures_in(data):
     for encoded in re.findall(rb"(?:/9j/|iVBOR)[\w+/]{200,}=*", data):
         yield from pictures_in(base64.b64decode(encoded))
     for found in MAGIC.finditer(data):
-        file = io.BytesIO(data[found.start() :])
+        is_video = found[0] == b"ftyp"
+        file = io.BytesIO(data[found.start() - 4 * is_video :])
         try:
-            if found[0].endswith(b"ftyp"):
+            if is_video:
                 with av.open(file) as video:
-                    yield from (frame.to_ndarray(format="rgb24")[::2, ::2] for frame in video.decode(video=0))
+                    for frame in islice(video.decode(video=0), 0, None, 10):
+                        yield frame.to_ndarray(format="rgb24", width=160, height=90, threads=1)
             else:
                 yield np.asarray(Image.open(file).convert("RGB"))
         except (OSError, av.FFmpegError):  # A stream's last picture is cut short, and magic comes by chance.

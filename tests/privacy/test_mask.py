@@ -1,5 +1,8 @@
 """A masked area is blank in the planes, for every model, and for the gate and the view check."""
 
+import math
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -11,10 +14,12 @@ from edged.core.frame import Frame, Picture
 from edged.imaging.fit import to_rgb
 from edged.imaging.mask import masked, masked_frame
 from edged.model.model import Model
+from edged.outputs.media.jobs import Clip, Still
 from edged.pipeline.replay import replay
 from edged.pipeline.view_check import ViewCheck
 from edged.sources.reader import Reader
 from edged.sources.ring import PacketRing
+from edged.sources.video import read_video
 from scripts.conveyor.scene import MODEL
 from tests.pipeline.rig import Rig
 from tests.pipeline.test_view_check import frame_of, recording
@@ -106,6 +111,24 @@ def test_an_edit_empties_the_ring_of_packets_and_lets_in_no_late_one(video):
     reader.mask, ring.newest = mask, 0
     next(frames)
     assert shown(*(packet.data for packet in ring.after(0))) == WALL
+
+
+def test_a_picture_from_the_larger_stream_has_the_mask(tmp_path, video, large_video):
+    (ring := PacketRing()).enable(True)
+    next(Reader(camera(large_video), ring=ring).frames())
+    frame = next(Reader(camera(video, mask=WINDOW)).frames())
+    frame = replace(frame, arrived=ring.after(0)[0].arrived)
+    Still("a.jpg", frame, (0.6, 0, 0.9, 0.4), 1.0, ring).advance(file := tmp_path / "a.jpg", frame.arrived)
+    assert (cv2.imread(str(file)).shape, shown(file.read_bytes())) == ((540, 960, 3), WALL)
+
+
+def test_an_encoded_clip_is_as_bright_as_the_camera_shows_it(tmp_path, video):
+    (ring := PacketRing()).enable(True)
+    ring.require((config := camera(video, mask=WINDOW)).mask)
+    frame = next(Reader(config, ring=ring).frames())
+    Clip("a.mp4", ring, frame.arrived).advance(file := tmp_path / "a.mp4", math.inf)
+    saved, seen = to_rgb(next(read_video(file)).picture), to_rgb(frame.picture)
+    assert saved[150:200].mean() == pytest.approx(seen[150:200].mean(), abs=3)
 
 
 FAULTS = {
