@@ -68,9 +68,7 @@ class MediaOutput(Output):
         saving = {name for name, config in device.config.cameras.items() if config.saves_files}
         has_pictures = any(alert.picture for alert in device.config.alerts.values())
         has_files = saving or has_pictures or (device.config.state_dir / MEDIA_FOLDER).is_dir()
-        if has_files:
-            series = follow_series(device.log.recall(SERIES_NOTE), device.config.cameras)
-            device.log.remember(SERIES_NOTE, series)
+        device.log.remember(SERIES_NOTE, follow_series(device.log.recall(SERIES_NOTE), device.config.cameras))
         if has_files and not self._writer and device.log.is_usable:
             from edged.outputs.media.writer import MediaWriter
 
