@@ -248,7 +248,7 @@ def saving(board, program, changes):
 
 
 def page_saves_though_the_service_cannot_write(board):
-    board.write(CONFIG, text := f"http: true # for the page\n{GOOD}")
+    board.write(CONFIG, text := f"http: true # for the page\n{BOLTS_ONLY}")
     board.run("systemctl reload edged")
     process = unit(board, "MainPID")
     assert board.run(f"{saving(board, POST_TO_THE_PAGE, GATE)} $(edged page --token)") == "{}"
