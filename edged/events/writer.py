@@ -14,6 +14,7 @@ from edged.events.log import EventLog, StoredEvent
 MAX_WAITING_EVENTS = 10_000
 # A commit writes about 15 KB however little it holds. After a short burst, events share one.
 COMMIT_INTERVAL_S, COMMIT_BURST = 2.0, 6
+LASTING_INTERVAL_S, LASTING_BURST = 3.0, 600  # After an hour of that, so that a day writes under 1 GB.
 SAVE_INTERVAL_S = 0.5  # The least between two writes of cursors or notes.
 SLOW_COMMIT_S = 1.0  # Twice running, this is a slow disk.
 STUCK_COMMIT_S = 5.0
@@ -41,7 +42,8 @@ class Writer:
         self._queue: deque[Event | Callable[[], None]] = deque()
         self._told = log.tallies
         self._calls = 0  # In the queue.
-        self._budget_spent_until = self._maintained_at = self._checked_at = -math.inf
+        self._budget_spent_until = self._lasting_spent_until = -math.inf
+        self._maintained_at = self._checked_at = -math.inf
         self._committed_at = time.monotonic()
         self._busy_since: float | None = None
         self._slow_commits, self._slow_since = 0, 0.0
@@ -106,7 +108,9 @@ class Writer:
     def _commit_at(self) -> float:
         if self._calls or self._closing:
             return -math.inf
-        return self._budget_spent_until - (COMMIT_BURST - 1) * COMMIT_INTERVAL_S if self._queue else math.inf
+        at = self._budget_spent_until - (COMMIT_BURST - 1) * COMMIT_INTERVAL_S
+        lasting_at = self._lasting_spent_until - (LASTING_BURST - 1) * LASTING_INTERVAL_S
+        return max(at, lasting_at) if self._queue else math.inf
 
     def _maintain_at(self) -> float:
         if self._queue:  # The coming commit saves the cursors too, and a write of their own would add wear.
@@ -128,6 +132,7 @@ class Writer:
     def _commit(self, events: Sequence[Event]) -> None:
         started = time.monotonic()
         self._budget_spent_until = max(self._budget_spent_until, started) + COMMIT_INTERVAL_S
+        self._lasting_spent_until = max(self._lasting_spent_until, started) + LASTING_INTERVAL_S
         stored = self._log.append(events)
         self._note_pace(started)
         self._tell(stored)

@@ -1,5 +1,6 @@
 """The history: how fast a large one answers, and how much it writes to the disk."""
 
+import itertools
 import os
 import tempfile
 import time
@@ -14,7 +15,7 @@ from edged.events.counts import CountQuery, find_counts
 from edged.events.periods import parse_period
 from edged.events.queries import EventQuery, find_events
 from edged.events.reader import Reader
-from edged.events.writer import COMMIT_INTERVAL_S
+from edged.events.writer import LASTING_INTERVAL_S
 from scripts.benchmarking.table import Row
 from scripts.benchmarking.usage import anonymous_mib
 from tests.support.history import Board, event
@@ -25,7 +26,7 @@ DAY_S = 86400
 TRIES = 3
 
 _CAMERAS = {"door": CameraConfig(source="0", lines={"step": {"points": [[0.5, 0], [0.5, 1]]}})}
-_TYPES = ("appeared", "crossed", "left")
+_TYPES = ("appeared", "entered", "crossed", "exited", "left")
 _LABELS = ("person", "dog", "bicycle", "car", "cat")
 
 
@@ -48,6 +49,7 @@ def _reading(folder: Path) -> Iterator[Row]:
     reader, day = Reader(folder), parse_period(None, "yesterday", now)
     queries = {
         "a day's counts": lambda: find_counts(reader, CountQuery(day), _CAMERAS, now),
+        "a day's zones": lambda: find_counts(reader, CountQuery(day, zones=True), _CAMERAS, now),
         "the history's first page": lambda: find_events(reader, EventQuery(types=("left",), limit=25)),
         "a day's search that finds nothing": lambda: find_events(reader, EventQuery(day, label="emu")),
     }
@@ -76,7 +78,11 @@ def _growth_mib(reader: Reader) -> float:
 
 
 def _event(at: float, number: int) -> Event:
-    return event(at, _TYPES[number % 3], label=_LABELS[number % 5], track=1000 + number // 3)
+    """Each visit passes a line and one of four zones that measure speeds."""
+    kind, visit = _TYPES[number % 5], number // 5
+    zone = {"zone": f"lane{visit % 4}"} if kind in ("entered", "exited") else {}
+    stay = {"duration_s": 1 + visit % 7 / 3, "speed_kmh": 20.0 + visit * 7 % 41} if kind == "exited" else {}
+    return event(at, kind, label=_LABELS[visit % 5], track=1000 + visit, **zone, **stay)
 
 
 def _writing(work: str, folder: Path, events_per_s: int, seconds: int, most_mb: int) -> Row:
@@ -90,11 +96,12 @@ def _writing(work: str, folder: Path, events_per_s: int, seconds: int, most_mb: 
             board.deliver("mqtt"), board.deliver("hook"), board.wait(400, step_s=10)
     before, step_s = (
         psutil.Process().io_counters().write_bytes,
-        int(COMMIT_INTERVAL_S) if events_per_s else 60,
+        int(LASTING_INTERVAL_S) if events_per_s else 60,
     )
+    numbers = itertools.count()
     for _ in range(seconds // step_s):
         if events_per_s:
-            board.add(_event(board.now, n) for n in range(step_s * events_per_s))
+            board.add(_event(board.now, next(numbers)) for _ in range(step_s * events_per_s))
         board.wait(step_s, step_s=step_s)
         board.deliver("mqtt"), board.deliver("hook")
     written_mb = (psutil.Process().io_counters().write_bytes - before) * DAY_S / seconds / 1e6

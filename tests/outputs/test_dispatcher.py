@@ -156,10 +156,13 @@ def test_a_slow_disk_is_tried_until_it_is_quick_again_although_no_event_comes(
     wait_for(lambda: not wiring.problem("outbox"), "the problem to end")
 
 
+@pytest.mark.parametrize("interval", ["COMMIT_INTERVAL_S", "LASTING_INTERVAL_S"])
 def test_after_a_burst_events_share_commits_and_a_stop_stores_the_rest(
-    dispatcher, wiring, notebook, disk, monkeypatch
+    dispatcher, wiring, notebook, disk, monkeypatch, interval
 ):
-    monkeypatch.setattr(writer, "COMMIT_INTERVAL_S", 3600)
+    monkeypatch.setattr(writer, "COMMIT_INTERVAL_S", 0)
+    monkeypatch.setattr(writer, "LASTING_BURST", writer.COMMIT_BURST)
+    monkeypatch.setattr(writer, interval, 3600)
     for count in range(1, writer.COMMIT_BURST + 1):
         dispatcher.events([crossing()])
         wait_for(lambda count=count: len(notebook.seqs) == count, "the event")
