@@ -13,6 +13,7 @@ MIN_SIGHTINGS = 3  # For a leg, since any two lie on a line.
 JITTER = 0.03  # How far a detector misplaces a box, as a share of its size.
 MAX_ERROR = 0.04  # A speed whose standard error is a larger share of it is not given.
 STANDING = 3.0  # A leg that is shorter than so many of its standard errors was a stop.
+WHOLE_SHARE = 0.8  # Of its usual width on the ground. A narrower box is of an object that is partly hidden.
 EDGE = 0.01  # Of the frame. A box this near the edge may be cut, and then moves slower than its object.
 
 
@@ -56,7 +57,11 @@ class Speedometer:
         del self._times[: count - kept], self._places[: count - kept]
         if count < MIN_SIGHTINGS:
             return
-        times -= times[0]
+        widths = np.hypot(*(places[:, 1] - places[:, 0]).T)
+        is_whole = widths >= WHOLE_SHARE * np.percentile(widths, 75)
+        if (count := is_whole.sum()) < MIN_SIGHTINGS:
+            return
+        times, places = times[is_whole] - times[is_whole][0], places[is_whole]
         velocity = np.polyfit(times, places[:, 0], 1)[0]
         along = places @ (velocity / (hypot(*velocity) or 1))
         # A far object is placed less exactly than a near one, so its sightings weigh less.

@@ -58,6 +58,16 @@ def test_a_box_that_the_edge_cuts_does_not_slow_its_object(region):
     assert speeds(watcher) == [pytest.approx((region[2] - region[0] + 0.16) * 20 / 4 * 3.6)]
 
 
+@pytest.mark.parametrize("kmh", SPEEDS_KMH)
+@pytest.mark.parametrize("hedge", [0.6, 0.7])
+def test_a_car_that_goes_behind_a_hedge_is_not_taken_for_slower(kmh, hedge):
+    watcher = Watcher(zones={"road": ROADS["across"].zone})
+    for along in np.arange(-17, 17, kmh / 18):
+        x0, y0, x1, y1 = np.clip(ROADS["across"].box(along), 0, (hedge, 1, hedge, 1)).tolist()
+        watcher.look(*[Detection("car", 0, 0.8, (x0, y0, x1, y1))] * (x1 - x0 > 0.05))
+    assert speeds(watcher) == [pytest.approx(kmh, rel=0.05)]
+
+
 def test_an_object_whose_feet_are_below_the_frame_has_no_speed():
     watcher = Watcher(zones={"a": FLAT})
     watcher.walk(steps(0.1, 0.9, 11), y=1.1)
