@@ -100,11 +100,13 @@ def test_a_name_that_was_pointed_at_this_machine_opens_nothing(box, host):
 def test_with_no_token_in_the_config_only_health_metrics_and_predictions_are_open(box):
     """The routes are the server's own, so one that is added later is tried too."""
     stranger, device = Client(box.http.port), MagicMock()
-    app = _make_app(device, device, Guard(HttpConfig(token="a"), box.state_dir), device)
+    guard = Guard(HttpConfig(token="a"), box.state_dir)
+    app, _ = _make_app(device, device, guard, device)
     tried = set()
     for route in app.router.routes():
         path = route.resource.canonical.replace("{name}", "pause").format_map(defaultdict(lambda: "belt"))
         if route.method != "HEAD" and not path.startswith(("/healthz", "/metrics", "/v1/models/")):
+            assert route.handler not in guard._open, path  # The path may not fit the route's pattern.
             with stranger.connect() as connection:
                 connection.request(route.method, path)
                 assert connection.getresponse().status == 401, path

@@ -138,7 +138,7 @@ def test_the_page_shows_a_days_chart_visits_and_clips(shop, open_page, screen):
     assert download.value.path().read_bytes().startswith(b"\xef\xbb\xbfstart,camera,")  # As Excel needs.
     assert f"{DAY}T09:00:00+05:30,belt,middle,person,right,4,3600" in download.value.path().read_text()
 
-    page.get_by_label("Label").select_option("robin")
+    page.get_by_label("Label", exact=True).select_option("robin")
     expect(visits).to_have_count(1)
     page.reload()
     expect(page.locator("#past img")).to_have_js_property("naturalWidth", 160)
@@ -172,13 +172,15 @@ def test_filters_hold_and_their_lists_are_whole(shop, open_page):
     page = history_page(shop, open_page, "day=yesterday")
     day, label, visits = (
         page.get_by_label("Day", exact=True),
-        page.get_by_label("Label"),
+        page.get_by_label("Label", exact=True),
         page.locator("#past li"),
     )
     today = date.fromisoformat(shop.http.ask("/page/status").json["today"])
     expect(day).to_have_value(str(today - timedelta(days=1)))
     expect(page.locator("#past-note")).to_contain_text("holds nothing")
-    expect(page.get_by_label("Camera").locator("option")).to_have_text(["All cameras", "belt", "yard"])
+    expect(page.get_by_label("Camera", exact=True).locator("option")).to_have_text(
+        ["All cameras", "belt", "yard"]
+    )
     assert set(label.locator("option").all_inner_texts()) == {
         "All labels",
         MARKUP,

@@ -153,7 +153,7 @@ def test_after_signing_in_eight_cameras_are_live_and_markup_is_text(tmp_path, qu
         assert (page.url, page.evaluate("document.cookie")) == (daemon.http.url, "")
         for place in ("#events", ".counts"):
             expect(page.locator(place).first).to_contain_text(MARKUP)
-        expect(page.locator("main img")).to_have_count(0)
+        expect(page.locator("main img[src]")).to_have_count(0)
 
         with other_site(daemon.http.url) as url:
             page.goto(url)

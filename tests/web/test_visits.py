@@ -73,7 +73,12 @@ def fill_a_page(daemon):
 
 @SCREENS
 def test_every_button_of_both_views_does_its_job(tmp_path, quiet_broker, clip, open_page, screen):
-    config = conveyor_config(quiet_broker, clip.path, save=SAVE) | {"http": {"listen": free_port()}}
+    zones = {"all": {"points": [[0, 0], [1, 0], [1, 1], [0, 1]]}}
+    config = conveyor_config(quiet_broker, clip.path, save=SAVE, zones=zones)
+    config |= {
+        "http": {"listen": free_port()},
+        "alerts": {"part": {"when": {"camera": "belt", "type": "crossed"}}},
+    }
     config["cameras"]["knocked"] = {"source": str(clip.path), "loop": True, "fps": 1}
     daemon, controls = Daemon(tmp_path, config), {"there": set(), "used": set()}
     fill_a_page(daemon)
@@ -110,6 +115,7 @@ def test_every_button_of_both_views_does_its_job(tmp_path, quiet_broker, clip, o
         press("History", role="link")
         day, visits = page.get_by_label("Day", exact=True), page.locator("#past > li")
         assert download("Download CSV").decode("utf-8-sig").startswith("start,camera,")
+        assert download("Download zones").decode("utf-8-sig").startswith("start,camera,zone,")
         today = day.input_value()
         press("The day before")
         expect(day).not_to_have_value(today)
@@ -117,15 +123,15 @@ def test_every_button_of_both_views_does_its_job(tmp_path, quiet_broker, clip, o
         expect(day).to_have_value(today)
         day.fill("")
         expect(page.locator("#counts-card")).to_be_hidden()
-        page.get_by_label("Camera").select_option("belt")
-        page.get_by_label("Label").select_option("owl")
+        page.get_by_label("Camera", exact=True).select_option("belt")
+        page.get_by_label("Label", exact=True).select_option("owl")
         expect(visits).to_have_text([re.compile("owl")] * 24)
         press("Show older")
         expect(visits).to_have_count(25)
         press("Show:")
         expect(page.locator("#media img")).to_have_js_property("naturalWidth", 160)
         page.keyboard.press("Escape")
-        page.get_by_label("Label").select_option("")
+        page.get_by_label("Label", exact=True).select_option("")
         page.get_by_label("Show", exact=True).select_option("crossed")
         expect(visits.first).to_contain_text("crossed middle")
         page.go_back()
@@ -137,12 +143,18 @@ def test_every_button_of_both_views_does_its_job(tmp_path, quiet_broker, clip, o
         press("Close")
         expect(page.get_by_role("dialog")).to_be_hidden()
         expect(page.locator("video")).to_have_count(0)
+        for undo_in in (visits, page.locator("#marks")):
+            press("This is wrong")
+            expect(page.locator("#marks li")).to_have_count(1)
+            press("Undo", undo_in)
+            expect(page.locator("#marks li")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
 
         press("Teach", role="link")
         expect(page.locator("#teach-view")).to_be_visible()
         press("Live", role="link")
-        expect(belt).to_be_visible()
+        press("Past alerts", role="link")
+        expect(visits.first).to_contain_text("Alert part")
         there = set(controls["there"])
         press("Sign out")
         expect(page.get_by_label("token")).to_be_visible()
@@ -166,7 +178,7 @@ def test_a_camera_becomes_private_while_its_history_is_open(tmp_path, quiet_brok
         config["cameras"]["belt"] |= {"private": True, "save": False}
         daemon.write(daemon.config)
         expect(page.locator("#past .thumbnail").first).to_have_text("The camera is private")
-        expect(page.locator("main img, main video")).to_have_count(0)
+        expect(page.locator("main [src]")).to_have_count(0)
         expect(page.get_by_role("dialog")).to_be_hidden()
         page.get_by_role("link", name="Live").click()
         expect(page.locator(".private")).to_be_visible()

@@ -56,7 +56,7 @@ def test_the_page_charts_each_zones_figures_and_lists_a_recorded_command(street,
         page.get_by_role("link", name="Download zones").click()
     assert ",door,mat,car,3,1.5,2," in download.value.path().read_text()
 
-    page.get_by_label("Label").select_option("car")
+    page.get_by_label("Label", exact=True).select_option("car")
     page.get_by_label("Show").select_option("Stays in zones")
     expect(charts).to_have_count(3)
     expect(page.locator("#past li").first).to_contain_text("car #3 exited mat after 1.5 s at 60 km/h")
