@@ -25,7 +25,7 @@ from edged.scene.labels import merged_label
 
 SAME_PLACE_IOU = 0.5
 PART_MARGIN, PART_SHARE = 0.2, 0.75  # A box with this share inside the widened place is of a part of it.
-SAME_LOOK, SAME_BACKGROUND = 0.4, 0.7  # From -1 to 1. The first is low, since balloons and bushes sway.
+SAME_LOOK, SAME_BACKGROUND = 0.4, 0.9  # From -1 to 1. The first is low, since balloons and bushes sway.
 BACKGROUND_S = 20.0  # The time constant with which what stays becomes background.
 
 
@@ -43,8 +43,7 @@ class MarkFilter:
 
     def replace(self, marks: tuple[Mark, ...], open_tracks: Iterable[int | None]) -> None:
         """Takes the marks as they are at the start, or after one was made or undone."""
-        if not self.marks:
-            self.forget_background()
+        self.forget_background()
         self.marks, self._wrong = marks, {mark.track for mark in marks}.intersection(open_tracks)
         self.suppressed = Counter({mark.id: self.suppressed[mark.id] for mark in marks})
 
@@ -63,8 +62,8 @@ class MarkFilter:
         """The prediction without the detections of marked things."""
         if not self.marks:
             return seen
-        self._learn(now := appearance.thumbnail, position_s)
         followed = [track.box for track in tracks if track.number and track.number not in self._wrong]
+        self._learn(now := appearance.thumbnail, position_s, followed)
         kept = []
         for found in seen.detections:
             label = merged_label(found.label, config)
@@ -76,12 +75,16 @@ class MarkFilter:
                 self.total += 1
         return replace(seen, detections=tuple(kept))
 
-    def _learn(self, now: Pixels, position_s: float) -> None:
+    def _learn(self, now: Pixels, position_s: float, followed: Sequence[Box]) -> None:
+        """Someone who is followed never becomes background, or the next to stand there might be hidden."""
+        free = np.ones_like(now)
+        for box in followed:
+            cells_in(free, widened(box, PART_MARGIN))[:] = 0
         if self._background.shape != now.shape:
             self._background = now.astype(np.float32)
         else:  # The frames that were skipped since looked like the one before.
             weight = 1 - exp(min(0.0, self._before_s - position_s) / BACKGROUND_S)
-            cv2.accumulateWeighted(self._before, self._background, weight)
+            cv2.accumulateWeighted(self._before, self._background, weight, free)
         self._before, self._before_s = now, position_s
 
     def _shows(self, mark: Mark, box: Box, label: str, now: Pixels) -> bool:
@@ -102,10 +105,8 @@ def with_looks(events: Iterable[Event], tracks: Sequence[Track], appearance: App
     def with_look(event: Event) -> Event:
         latest = next((track.box for track in tracks if track.number == event.track), event.box or WHOLE)
         x0, y0, x1, y1 = (round(edge, 3) for edge in latest)
-        box = x0, y0, x1, y1
-        return replace(
-            event, look="".join(f"{cell:x}" for cell in _look(appearance.thumbnail, box)), look_box=box
-        )
+        look = "".join(f"{cell:x}" for cell in _look(appearance.thumbnail, latest))
+        return replace(event, look=look, look_box=(x0, y0, x1, y1))
 
     return tuple(with_look(event) if event.type == "appeared" else event for event in events)
 

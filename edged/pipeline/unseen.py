@@ -37,7 +37,7 @@ SEEN_SHARE = 0.4  # Of a passage's steps, inside a box.
 LULL_S = 0.7  # It ends a passage.
 MAX_PASSAGE_S = 15.0  # What goes on for longer is the ground itself: a belt, an escalator or a river.
 RECENT_PASSAGES, MEMORY_S = 8, 6 * 3600.0
-LEAST_UNSEEN, RAISING_SHARE, CLEARING_SHARE = 4, 0.7, 0.5  # Of the recent passages.
+LEAST_UNSEEN, RAISING_SHARE = 4, 0.6  # Of the recent passages. Once raised, the first is enough.
 
 _CELLS = np.dstack(np.meshgrid(np.arange(WIDTH), np.arange(HEIGHT))).astype(np.float32)  # Each one's x and y.
 _CORNER_REACH = np.ones((11, 11), np.uint8)
@@ -72,8 +72,8 @@ class UnseenCheck:
             if cells >= LEAST_CELLS and lasted_s <= MAX_PASSAGE_S and not is_counted:
                 self._passages.append((now_s, bool(boxed >= SEEN_SHARE * steps)))
         recent = [is_seen for then_s, is_seen in self._passages if now_s - then_s < MEMORY_S]
-        unseen, share = recent.count(False), CLEARING_SHARE if self.is_raised else RAISING_SHARE
-        self.is_raised = unseen >= LEAST_UNSEEN and unseen > share * len(recent)
+        unseen = recent.count(False)
+        self.is_raised = unseen >= LEAST_UNSEEN and (self.is_raised or unseen > RAISING_SHARE * len(recent))
 
     def observe(
         self,

@@ -3,6 +3,7 @@
 import json
 import time
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 
 import numpy as np
@@ -15,7 +16,10 @@ from edged.config.camera import CameraConfig
 from edged.core.errors import EdgedError
 from edged.events import marks
 from edged.events.marks import Mark
+from edged.imaging.motion import thumbnail
+from edged.pipeline.marks import with_looks
 from edged.pipeline.replay import replay
+from edged.scene.appearance import Appearance
 from scripts.conveyor.scene import MODEL, Conveyor
 from scripts.scoring.clips import model_config
 from tests.pipeline.rig import Rig
@@ -43,13 +47,16 @@ def told(rig, pictures):
     return [each.type for each in rig.told[before:]]
 
 
+def mark_of(appeared):
+    return Mark(**vars(appeared) | {"id": "a-1", "time": "", "box": appeared.look_box})
+
+
 @pytest.fixture
 def marked(load):
     """A camera that has announced the sticker, and one that starts with the mark of it."""
     first, later = Rig(model := load(MODEL)), Rig(model)
     assert told(first, [with_sticker()] * 12) == ["appeared"]
-    (seen,) = first.told
-    mark = Mark(**vars(seen) | {"id": "a-1", "time": "", "box": seen.look_box})
+    mark = mark_of(first.told[0])
     later.camera.set_marks([mark])
     return first, later, mark
 
@@ -188,3 +195,17 @@ def test_one_mark_ends_the_balloons_and_marks_on_people_hide_nobody(tmp_path, lo
     crossings = sorted((each["position_s"], each["direction"]) for each in events if "direction" in each)
     true = [(3.6, "down"), (6.1, "down"), (12.6, "up"), (13.6, "down")]  # From homes/truth.json.
     assert crossings == [(pytest.approx(at_s, abs=1), direction) for at_s, direction in true]
+
+
+@pytest.mark.slow
+def test_people_are_announced_though_each_was_marked_wherever_they_walked_and_stood(load):
+    video, model = needs.shared("data/clips/one-by-one-person-detection.mp4"), load(needs.shared(needs.SSD))
+    camera, everywhere = CameraConfig(source="0", objects=["person"], fps=2), []
+    for report in filter(None, (step.report for step in replay("door", camera, model, video))):
+        appearance = Appearance(report.frame.picture, partial(thumbnail, report.frame.picture))
+        seen = [replace(event(0, "appeared"), track=track.number) for track in report.tracks if track.number]
+        everywhere += map(mark_of, with_looks(seen, report.tracks, appearance))
+    assert len(everywhere) > 50
+    steps = replay("door", camera, model, video, marks=everywhere[::2])
+    appeared = [each.position_s for step in steps for each in step.events if each.type == "appeared"]
+    assert appeared == pytest.approx([6.2, 23.0, 50.4, 74.8, 92.6, 123.8], abs=2)  # From the data's README.

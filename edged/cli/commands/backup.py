@@ -15,6 +15,7 @@ import click
 from pydantic import BaseModel
 
 from edged.cli import archive
+from edged.cli.history import state_dir_of
 from edged.cli.options import config_option
 from edged.config.hook import HookFunction
 from edged.config.loader import ConfigFile, load_config
@@ -22,7 +23,6 @@ from edged.config.model import ModelConfig
 from edged.core.errors import EdgedError
 from edged.core.files import PARTIAL_SUFFIX, private_opener, sync_folder
 from edged.daemon.control import ask
-from edged.doctor.account import SERVICE_STATE, is_for_service
 from edged.events.database import Database
 from edged.model.model import model_files
 from edged.outputs.web.credentials import SIGN_INS_FILE
@@ -67,9 +67,7 @@ def _write(config: ConfigFile, scratch: Path, target: Path) -> Path:
     answer = ask(config.path, "history") or {}  # Which has a running daemon commit what it knows.
     if problem := answer.get("problem"):
         click.echo(f"The latest events may be missing: {problem}", err=True)
-    if is_for_service(config.path) and not is_named:
-        state_dir = SERVICE_STATE
-    state_dir = Path(answer.get("state_dir", state_dir))
+    state_dir = Path(answer.get("state_dir", state_dir_of(config.path, config.config)))
     if not state_dir.exists():
         click.echo(f"There is no state in {state_dir} yet.", err=True)
     files = chain[tuple[str, IO[bytes]]](

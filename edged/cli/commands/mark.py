@@ -44,9 +44,7 @@ def command(
     elif undo:
         print_line(f"undid the mark of {given}")
     elif event_id:
-        print_line(
-            f"marked {given}: it is hidden while it stays in that place, and whatever comes there is not"
-        )
+        print_line(f"marked {given}: it is hidden while it stays there, but whatever comes there is not")
     elif not marks:
         click.echo("Nothing is marked.", err=True)
     else:

@@ -1,4 +1,4 @@
-"""The page's buttons that pause and resume a camera, accept its view, and save its shapes."""
+"""The page's buttons that pause and resume a camera, accept its view, save its shapes, and mark a visit."""
 
 import asyncio
 from concurrent.futures import Future
@@ -35,6 +35,16 @@ def command_routes(device: Device) -> list[web.RouteDef]:
 
     buttons = "/page/cameras/{camera}/{name:pause|resume|accept_view}"
     return [web.post(buttons, answer), web.post("/page/save", save)]
+
+
+def mark_routes(device: Device) -> list[web.RouteDef]:
+    """Returns the routes that do what `edged mark` does. Each answers with all the marks."""
+
+    async def answer(request: web.Request) -> web.Response:
+        given = request.match_info
+        return json_response(await carry_out(device, given.get("name", "marks"), given.get("id", "")))
+
+    return [web.get("/page/marks", answer), web.post("/page/marks/{id}/{name:mark|unmark}", answer)]
 
 
 async def carry_out(device: Device, name: str, subject: str | None, body: bytes = b"") -> Json:
