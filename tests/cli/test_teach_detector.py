@@ -41,7 +41,7 @@ def in_own_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def hasty(monkeypatch):
     """For the tests that do not ask how good the detector is."""
-    monkeypatch.setattr(detector, "COPIES", 0)
+    monkeypatch.setattr(detector, "MAX_COPIES", 0)
     monkeypatch.setattr(detector_head, "STEPS", 30)
 
 

@@ -13,7 +13,7 @@ from edged.core.model import Tensor
 def varied(rgb: Pixels, boxes: Tensor, random: Generator) -> Iterator[tuple[Pixels, Tensor]]:
     """Endless copies of a picture, each with its boxes, which are x, y, width and height in pixels."""
     while True:
-        yield _relit(rgb, random), boxes
+        yield _relit(_flecked(rgb, random), random), boxes
         for _ in range(2):
             yield _relit(_clutter(rgb, random), random), boxes[:0]
         for _ in range(5):
@@ -71,8 +71,21 @@ def _clutter(like: Pixels, random: Generator) -> Pixels:
         else:
             corners = centre + 2 * radius * random.normal(size=(4, 2))
             cv2.fillConvexPoly(canvas, corners.astype(np.int32), colour, cv2.LINE_AA)
-    pixels = canvas.astype(np.float32)
+    pixels = cv2.blur(canvas, np.ceil(8 ** random.uniform(-1, 1, 2)).astype(int).tolist()).astype(np.float32)
     for step in (2, 5, 12, 30):
         grain = random.standard_normal((height // step + 2, width // step + 2), np.float32)
         pixels += cv2.resize(grain * 40 * random.random() ** 2, (width, height))[..., None]
-    return np.asarray(pixels.clip(0, 255), np.uint8)
+    return _flecked(np.asarray(pixels.clip(0, 255), np.uint8), random)
+
+
+def _flecked(rgb: Pixels, random: Generator) -> Pixels:
+    """Adds soft spots and streaks to one picture in three, as rain, snow and insects near the lens do."""
+    if random.random() > 1 / 3:
+        return rgb
+    veil = np.zeros(rgb.shape[:2], np.uint8)
+    for _ in range(int(2 ** random.uniform(0, 6))):
+        start = random.random(2) * rgb.shape[1::-1]
+        ends = np.array([start, start + random.normal(0, 12, 2)], int).tolist()
+        cv2.line(veil, ends[0], ends[1], random.uniform(60, 220), int(2 ** random.uniform(0, 4)))
+    share = cv2.blur(veil, (int(random.integers(1, 7)),) * 2)[..., None] / np.float32(255)
+    return np.asarray(rgb + share * (np.float32(random.choice((0, 255, 255))) - rgb), np.uint8)

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from edged.core.frame import Pixels
 from edged.core.model import Tensor
 from edged.core.picture_input import Placement
 from edged.decoders.boxes import sigmoid
-from edged.decoders.centres import find_peaks
+from edged.decoders.centres import BOX, find_peaks
 from edged.decoders.decoder import Context
 from edged.imaging.fit import Size
 from edged.offline.teaching.augmentation import varied
@@ -28,8 +29,9 @@ from edged.tflite.model_file import read_model
 
 OBJECT_SIDE = 48  # Pixels of the input: three cells.
 MAX_INPUT_PIXELS = 640 * 480
-COPIES, LEAST_COPIES = 448, 8  # Of all frames together, and of each.
-MAX_CELLS = 80_000  # Whose features are kept to train on.
+MAX_COPIES, MAX_COPY_PIXELS = 900, 50_000_000  # Of all frames together. They bound the time.
+LEAST_COPIES = 8  # Of each frame.
+MAX_CELLS = 120_000  # Whose features are kept to train on.
 FOLDS = 4
 FEW_OBJECTS = 8  # Of a class.
 
@@ -66,10 +68,10 @@ def teach_detector(
     """Gives the model's file, and what it finds in the held-out frames. With none, it cross-validates."""
     size, random = input_size(frames), np.random.default_rng(0)
     graph = backbone(base.path, size)
-    copies = max(COPIES // len(frames), LEAST_COPIES)
-    kept = min(MAX_CELLS // (copies * len(frames)), size[0] * size[1] // STRIDE**2)
+    copies = max(min(MAX_COPIES, MAX_COPY_PIXELS // prod(size)) // len(frames), LEAST_COPIES)
+    kept = min(MAX_CELLS // (copies * len(frames)), prod(size) // STRIDE**2)
     features = np.empty((len(frames) * copies * kept, graph.outputs[0].shape[3]), np.int8)
-    targets = np.empty((len(features), 2 + len(labels)), np.float32)
+    targets = np.empty((len(features), BOX + len(labels)), np.float32)
     rows = np.arange(len(features)).reshape(len(frames), copies, kept)
     with _running(graph, base) as run:
         for number, frame in enumerate(frames):
@@ -94,7 +96,7 @@ def teach_detector(
         for frame, tested in tests:
             outputs = tested.outputs(run(frame.rgb(size)))
             trials.append(
-                Trial(frame, find_peaks(sigmoid(outputs[..., 2:]), outputs[..., :2], context).detections)
+                Trial(frame, find_peaks(sigmoid(outputs[..., BOX:]), outputs[..., :BOX], context).detections)
             )
     return detector_file(graph, head, features[random.choice(len(features), 4096)], labels), trials
 
@@ -102,7 +104,7 @@ def teach_detector(
 def _chosen(targets: Tensor, count: int, random: Generator) -> Tensor:
     """Picks cells at random, up to half of them from those near an object."""
     order = random.random(len(targets))
-    order[random.permutation(np.flatnonzero(targets[:, 2:].max(axis=1) > NEAR))[: count // 2]] = -1
+    order[random.permutation(np.flatnonzero(targets[:, BOX:].max(axis=1) > NEAR))[: count // 2]] = -1
     return order.argsort()[:count]
 
 

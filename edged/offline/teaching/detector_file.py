@@ -8,7 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from edged.core.errors import ModelError
 from edged.core.model import Tensor
-from edged.decoders.centres import CENTRES, SIZES
+from edged.decoders.centres import BOX, BOXES, CENTRES
 from edged.model.catalog import DEFAULT_EMBEDDER, Size
 from edged.offline.teaching.detector_head import DetectorHead
 from edged.offline.teaching.metadata import LABELS_FILE
@@ -20,7 +20,7 @@ from edged.tflite.model_file import read_model, read_model_bytes
 
 STRIDE = 16  # Pixels of the input for each cell.
 
-_LOGITS, _LOG_SIZES = spanning(-8, 8), spanning(-1, 4)
+_LOGITS, _BOXES = spanning(-8, 8), spanning(-4, 4)
 _SCORES = Quantization((1 / 256,), -128)  # The quantization scheme fixes this for LOGISTIC.
 
 
@@ -62,8 +62,8 @@ def detector_file(graph: Graph, head: DetectorHead, examples: Tensor, labels: Se
     bias = head.first_bias + zero * head.first.sum(axis=0)
     # A range that starts at 0 cuts off what is negative, as a ReLU does.
     hidden = layer("hidden", features, head.first / scale, bias, spanning(0, head.hidden(examples).max()))
-    sizes = layer(SIZES, hidden, head.second[:, :2], head.second_bias[:2], _LOG_SIZES)
-    logits = layer("logits", hidden, head.second[:, 2:], head.second_bias[2:], _LOGITS)
+    boxes = layer(BOXES, hidden, head.second[:, :BOX], head.second_bias[:BOX], _BOXES)
+    logits = layer("logits", hidden, head.second[:, BOX:], head.second_bias[BOX:], _LOGITS)
     ops.append(Op("LOGISTIC", [logits], [Value(CENTRES, logits.shape, "int8", _SCORES)], version=2))
     files = {LABELS_FILE: "".join(f"{label}\n" for label in labels).encode()}
-    return write_graph(replace(graph, ops=ops, outputs=[ops[-1].output, sizes], files=files))
+    return write_graph(replace(graph, ops=ops, outputs=[ops[-1].output, boxes], files=files))

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from edged.core.model import Tensor
 from edged.decoders.boxes import sigmoid
+from edged.decoders.centres import BOX
 
 HIDDEN = 32
 ROUNDS, STEPS, BATCH = 4, 200, 256
@@ -17,7 +18,7 @@ _CHUNK = 2048  # Cells that are held as floats at a time.
 
 
 class DetectorHead(NamedTuple):
-    """Gives the logarithms of a width and a height, and then a logit for each class."""
+    """Gives a box, as the decoder reads it, and then a logit for each class."""
 
     first: Tensor  # Features × hidden.
     first_bias: Tensor
@@ -34,19 +35,21 @@ class DetectorHead(NamedTuple):
 
 
 def cell_targets(grid: tuple[int, ...], boxes: Tensor, class_ids: Sequence[int], classes: int) -> Tensor:
-    """What a head should give in each cell: the nearest object's size, and a Gaussian around each centre.
+    """What a head should give in each cell: the nearest object's box, and a Gaussian around each centre.
 
     The boxes are x, y, width and height, in cells. A copy that is all clutter has none.
     """
-    targets = np.zeros((*grid, 2 + classes), np.float32)
+    targets = np.zeros((*grid, BOX + classes), np.float32)
     rows, columns = np.indices(grid) + 0.5
     for (x, y, width, height), class_id in zip(boxes, class_ids, strict=False):
         spread = max(np.sqrt(width * height) / 4, 0.6)
         heat = np.exp(-((columns - x) ** 2 + (rows - y) ** 2) / (2 * spread**2))
         heat = np.minimum(1.3 * heat, 1)  # So that a centre between two cells scores as one in a cell does.
-        targets[heat > targets[..., 2:].max(axis=2), :2] = np.log([width, height])
-        targets[..., 2 + class_id] = np.maximum(targets[..., 2 + class_id], heat)
-    return targets.reshape(-1, 2 + classes)
+        box = np.dstack(np.broadcast_arrays(x - columns, y - rows, np.log(width), np.log(height)))
+        is_nearest = heat > targets[..., BOX:].max(axis=2)
+        targets[is_nearest, :BOX] = box[is_nearest]
+        targets[..., BOX + class_id] = np.maximum(targets[..., BOX + class_id], heat)
+    return targets.reshape(-1, BOX + classes)
 
 
 def fit_detector_head(features: Tensor, targets: Tensor, cells: Tensor, random: Generator) -> DetectorHead:
@@ -56,13 +59,13 @@ def fit_detector_head(features: Tensor, targets: Tensor, cells: Tensor, random: 
     """
     sample = features[random.choice(cells, _CHUNK)].astype(np.float32)
     mean, spread = sample.mean(axis=0), sample.std(axis=0) + sample.std() / 2 + 1e-3
-    is_near = targets[cells, 2:].max(axis=1) > NEAR
+    is_near = targets[cells, BOX:].max(axis=1) > NEAR
     near, far = cells[is_near], cells[~is_near]
     head = DetectorHead(
         random.standard_normal((len(mean), HIDDEN), np.float32) / len(mean) ** 0.5,
         np.zeros(HIDDEN, np.float32),
         np.zeros((HIDDEN, targets.shape[1]), np.float32),
-        np.r_[targets[near, :2].mean(axis=0), [-2] * (targets.shape[1] - 2)].astype(np.float32),
+        np.r_[targets[near, :BOX].mean(axis=0), [-2] * (targets.shape[1] - BOX)].astype(np.float32),
     )
 
     def for_stored() -> DetectorHead:
@@ -73,7 +76,7 @@ def fit_detector_head(features: Tensor, targets: Tensor, cells: Tensor, random: 
     for step in range(ROUNDS * STEPS):
         if step % STEPS == 0:
             parts = np.array_split(far, len(far) // _CHUNK + 1)
-            logits = np.hstack([for_stored().outputs(features[part])[:, 2:].max(axis=1) for part in parts])
+            logits = np.hstack([for_stored().outputs(features[part])[:, BOX:].max(axis=1) for part in parts])
             odds = sigmoid(logits).astype(float)
             odds += odds.mean()
             hard = random.choice(far, (STEPS, BATCH * 3 // 4), p=odds / odds.sum())
@@ -92,11 +95,11 @@ def fit_detector_head(features: Tensor, targets: Tensor, cells: Tensor, random: 
 
 
 def _gradients(head: DetectorHead, features: Tensor, targets: Tensor) -> tuple[Tensor, ...]:
-    """Those of the heat's cross-entropy, and of the sizes' squared error where there is heat."""
+    """Those of the heat's cross-entropy, and of the boxes' squared error where there is heat."""
     hidden = head.hidden(features)
     errors = hidden @ head.second + head.second_bias
-    errors[:, 2:] = sigmoid(errors[:, 2:])
+    errors[:, BOX:] = sigmoid(errors[:, BOX:])
     errors -= targets
-    errors[:, :2] *= targets[:, 2:].max(axis=1, keepdims=True)
+    errors[:, :BOX] *= targets[:, BOX:].max(axis=1, keepdims=True)
     back = (errors @ head.second.T) * (hidden > 0)
     return features.T @ back, back.sum(axis=0), hidden.T @ errors, errors.sum(axis=0)

@@ -12,14 +12,15 @@ from pathlib import Path
 import numpy as np
 
 from edged.core.errors import InputError, TooLarge
-from edged.core.frame import Picture, Pixels
+from edged.core.frame import Pixels
 from edged.core.geometry import iou
 from edged.core.model import Tensor
 from edged.core.payloads import Json
-from edged.core.prediction import Detection, Prediction
+from edged.core.prediction import Detection
 from edged.decoders.labels.files import parse_labels
 from edged.decoders.labels.order import Classes, align
-from edged.imaging.draw import draw, encode_jpeg
+from edged.imaging.canvas import Canvas
+from edged.imaging.draw import encode_jpeg
 from edged.imaging.fit import Size, to_rgb
 from edged.imaging.pictures import read_picture, size_for_model
 from edged.offline.average_precision import TrueBox
@@ -31,6 +32,7 @@ from edged.scene.assignment import best_pairs
 MAX_FRAMES = 500
 LEAST_IOU = 0.25  # A tap and one size for all place a box only roughly.
 SHEET_COLUMNS, SHEET_ROWS, TILE_SIDE = 3, 8, 640
+YELLOW, RED = (255, 214, 10), (255, 110, 110)
 
 
 @dataclass(frozen=True)
@@ -110,11 +112,12 @@ class Trial:
 
     def drawn(self, labels: Sequence[str], size: Size) -> Pixels:
         """The frame with its mistakes."""
-        boxes = [
-            *(Detection(f"missed {labels[each.class_id]}", 0, 0, each.box) for each in self.missed),
-            *(Detection(f"invented {each.label}", 0, each.score, each.box) for each in self.invented),
-        ]
-        return draw(Picture((self.frame.rgb(size),)), Prediction("detect", tuple(boxes)), max_side=max(size))
+        canvas = Canvas(self.frame.rgb(size))
+        for word, colour, boxes in (("missed", YELLOW, self.missed), ("invented", RED, self.invented)):
+            for each in boxes:
+                canvas.box(each.box, colour)
+                canvas.tag(f"{word} {labels[each.class_id]}", each.box[:2], colour, above=True)
+        return canvas.pixels
 
 
 def summary(trials: Sequence[Trial], labels: Sequence[str]) -> Json:
