@@ -11,7 +11,7 @@ from edged.core.model import Tensor
 from edged.decoders.centres import BOX, BOXES, CENTRES
 from edged.model.catalog import DEFAULT_EMBEDDER, Size
 from edged.offline.teaching.detector_head import DetectorHead
-from edged.offline.teaching.metadata import LABELS_FILE
+from edged.offline.teaching.metadata import labels_file
 from edged.optimize.graph import Graph, Op, Quantization, Value, constant, read_graph, write_graph
 from edged.optimize.int8 import spanning, weights_and_bias
 from edged.optimize.passes.signed import make_signed
@@ -65,5 +65,4 @@ def detector_file(graph: Graph, head: DetectorHead, examples: Tensor, labels: Se
     boxes = layer(BOXES, hidden, head.second[:, :BOX], head.second_bias[:BOX], _BOXES)
     logits = layer("logits", hidden, head.second[:, BOX:], head.second_bias[BOX:], _LOGITS)
     ops.append(Op("LOGISTIC", [logits], [Value(CENTRES, logits.shape, "int8", _SCORES)], version=2))
-    files = {LABELS_FILE: "".join(f"{label}\n" for label in labels).encode()}
-    return write_graph(replace(graph, ops=ops, outputs=[ops[-1].output, boxes], files=files))
+    return write_graph(replace(graph, ops=ops, outputs=[ops[-1].output, boxes], files=labels_file(labels)))

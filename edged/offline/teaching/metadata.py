@@ -1,21 +1,25 @@
-"""Writes the TFLITE_METADATA of a picture classifier. Field numbers are those of metadata_schema.fbs."""
+"""A model's labels, and a classifier's TFLITE_METADATA. Field numbers are those of metadata_schema.fbs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import flatbuffers
 import numpy as np
 
 from edged.core.picture_input import PictureInput
 
-LABELS_FILE = "labels.txt"
-
+_LABELS_FILE = "labels.txt"
 _FEATURES, _IMAGE = 1, 2  # ContentProperties
 _RGB, _GRAYSCALE = 1, 2  # ColorSpaceType
 _NORMALIZATION = 1  # ProcessUnitOptions
 _TENSOR_AXIS_LABELS = 2  # AssociatedFileType
 
 
-def classifier_metadata(picture: PictureInput, labels_file: str) -> bytes:
+def labels_file(labels: Sequence[str]) -> dict[str, bytes]:
+    """The file to pack with a model, by its name."""
+    return {_LABELS_FILE: "".join(f"{label}\n" for label in labels).encode()}
+
+
+def classifier_metadata(picture: PictureInput) -> bytes:
     """Says how pixels are scaled, and which packed file names the classes."""
     builder = flatbuffers.Builder()
 
@@ -40,7 +44,7 @@ def classifier_metadata(picture: PictureInput, labels_file: str) -> bytes:
     )
     normalization = table({1: table({0: mean, 1: std})}, {0: _NORMALIZATION})
     image = table({1: table({}, {0: _GRAYSCALE if picture.channels == "gray" else _RGB})}, {0: _IMAGE})
-    labels = table({0: text(labels_file)}, {2: _TENSOR_AXIS_LABELS})
+    labels = table({0: text(_LABELS_FILE)}, {2: _TENSOR_AXIS_LABELS})
     takes = table({0: text("image"), 3: image, 4: list_of(normalization)})
     gives = table({0: text("probability"), 3: table({1: table({})}, {0: _FEATURES}), 6: list_of(labels)})
     subgraph = table({2: list_of(takes), 3: list_of(gives)})
