@@ -1,6 +1,7 @@
 """Alerts from the real daemon, through Apprise, to services on loopback."""
 
 import json
+import subprocess
 import time
 from contextlib import suppress
 
@@ -18,7 +19,7 @@ from edged.outputs.alerts.output import AlertsOutput
 from edged.outputs.alerts.services import Notification, send
 from scripts.conveyor.scene import MODEL
 from tests.config.files import SMALLEST, load
-from tests.support import process
+from tests.support import needs, process
 from tests.support.commands import run, run_json
 from tests.support.daemon import Daemon, conveyor_config, problems
 from tests.support.history import event
@@ -220,6 +221,7 @@ def test_the_test_command_says_what_each_service_answered_and_no_address(tmp_pat
     assert "did you mean porch?" in run("alerts", "test", "-c", path, "proch").output
 
 
+@pytest.mark.slow
 def test_replay_shows_alerts_and_sends_none(tmp_path, clip):
     with Receiver() as service:
         config = yaml.safe_load(f"{{models: {{m: {{path: {MODEL}}}}}, device: box}}")
@@ -245,3 +247,23 @@ def test_replay_shows_alerts_and_sends_none(tmp_path, clip):
     assert [len(each) for each in alerts.values()] == [len(clip.scene.parts), 1, 1]
     assert f"alert first (not sent): belt: {clip.scene.parts[0].label} crossed middle going right" in text
     assert service.tries == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("ending", "alerts"), [("stop_mode=clone", 1), ("color=black", 0)])
+def test_a_view_that_goes_dark_is_no_empty_belt_even_before_that_is_sure(tmp_path, clip, ending, alerts):
+    options = ["-i", clip.path, "-vf", f"tpad=stop_duration=30:{ending}", "-preset", "ultrafast"]
+    subprocess.run([needs.program("ffmpeg"), "-v", "error", *options, tmp_path / "v.mp4"], check=True)
+    rule = "alerts: {empty: {when: {under: 1, for_s: 7}}}"
+    (path := tmp_path / "edged.yaml").write_text(
+        f"models: {{m: {{path: {MODEL}}}}}\ncameras: {{c: {{source: 0}}}}\n{rule}"
+    )
+    assert sum(each.topic.endswith("/empty") for each in edged.replay(path, tmp_path / "v.mp4")) == alerts
+
+
+@pytest.mark.slow
+def test_a_service_that_will_not_take_the_picture_gets_the_words(tmp_path, broker, clip):
+    with Receiver(lambda body: 413 if len(body) > 1000 else 200) as service:
+        alert = {"when": CROSSING, "cooldown_s": 3600, "picture": True, "send": service.address}
+        with Daemon(tmp_path, conveyor_config(broker, clip.path) | {"alerts": {"part": alert}}):
+            assert (service.wait()["pictures"], service.tries) == ([], sender.UNFIT_TRIES + 1)

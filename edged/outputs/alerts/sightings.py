@@ -6,12 +6,11 @@ from typing import NamedTuple
 from edged.config.alerts import AlertConfig, When
 from edged.core.events import Event
 from edged.core.frame import Frame
-from edged.core.geometry import area
 from edged.core.prediction import Detection, Prediction
 from edged.core.report import Report
 from edged.outputs.alerts.rules import is_among
 from edged.pipeline.camera import Camera
-from edged.pipeline.classify.kinds import is_cut_off
+from edged.pipeline.classify.kinds import is_cut_off, view_quality
 
 MAX_FRAME_BYTES = 24 * 2**20  # For each camera.
 _LATE = {"left", "exited"}  # Events that may come when their object is out of view.
@@ -75,7 +74,7 @@ def _in_frame(report: Report) -> dict[int | None, Sighting]:
 
 
 def _is_leaving(old: Detection, new: Detection) -> bool:
-    return is_cut_off(new.box) and area(new.box) < area(old.box)
+    return is_cut_off(new.box) and view_quality(new) < view_quality(old)
 
 
 def _bytes(frames: Iterable[Frame]) -> int:
