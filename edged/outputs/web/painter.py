@@ -16,6 +16,7 @@ from edged.core.watchdog import run_watched
 from edged.imaging.draw import draw, encode_jpeg
 from edged.imaging.fit import to_rgb
 from edged.outputs.output import Device
+from edged.pipeline.privacy import public_frame, public_report
 from edged.scene.candidates import anchor_point
 
 MAX_FPS = 20
@@ -94,6 +95,8 @@ class Painter:
         self, camera: str, config: CameraConfig, frame: Frame, report: Report | None, overlay: Overlay
     ) -> Painting:
         self.painted += 1
+        # The camera takes up an edit a moment after the device does.
+        frame, report = public_frame(frame, config), report and public_report(report, config)
         if overlay is Overlay.NOTHING:
             return Painting(encode_jpeg(to_rgb(frame.picture), UNDRAWN_QUALITY), {})
         prediction, tracks = (report.prediction, report.tracks) if report else (Prediction("raw"), ())

@@ -64,7 +64,7 @@ function video(event) {
     const { status } = await fetch(player.src, { method: "HEAD" }).catch(() => ({}));
     const reasons = {
       200: "This browser cannot play the clip. Download it instead.",
-      403: "The camera is private, so its clips are not shown.",
+      403: "This clip is not shown, since its camera is private or has a newer mask.",
       404: "The clip is not there. The oldest are deleted to make room.",
     };
     const reason = element("p", "", reasons[status] ?? "The device does not answer.");
