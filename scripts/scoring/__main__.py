@@ -1,6 +1,7 @@
 """The command line of scripts/scenes."""
 
 from contextlib import closing
+from itertools import groupby
 
 import click
 import pytest
@@ -9,7 +10,7 @@ import yaml
 from edged.offline.crossings import totals
 from edged.runtime.workers import Workers
 from scripts.scoring.cached_model import CachedModel
-from scripts.scoring.clips import MODELS, Clip, ClipScore, clip_names, model_config
+from scripts.scoring.clips import MODELS, SETS, Clip, ClipScore, clip_names, model_config
 
 HEADER = "| scene | true | count error | precision | recall | visits | true visits | crossed twice | IDF1 |"
 COVERAGE_MS = (0, 400, 1000, 2500)
@@ -17,28 +18,31 @@ COVERAGE_MS = (0, 400, 1000, 2500)
 
 @click.command()
 @click.argument("runs", nargs=-1, type=click.Choice([*MODELS, "true-boxes"]))
+@click.option("--set", "sets", multiple=True, type=click.Choice(SETS), help="Only this set. May be repeated.")
 @click.option("--scene", "names", multiple=True, metavar="NAME", help="Only this scene. May be repeated.")
 @click.option("--inference-ms", default=0.0, metavar="N", help="Replay as on a board this slow.")
 @click.option("--coverage", is_flag=True, help="Give the count error and the time watched at four speeds.")
 @click.option("--settings", default="{}", metavar="YAML", help="More camera keys, such as '{fps: 10}'.")
-@click.option("--mistakes", is_flag=True, help="Also give the time of each missed and extra crossing.")
+@click.option("--mistakes", is_flag=True, help="Also give the times of wrong crossings and of visits.")
 def main(
     runs: tuple[str, ...],
+    sets: tuple[str, ...],
     names: tuple[str, ...],
     inference_ms: float,
     coverage: bool,
     settings: str,
     mistakes: bool,
 ) -> None:
-    """Replays the real scenes of the shared test data with each model, and prints Markdown tables.
+    """Replays the real clips of the shared test data with each model, and prints Markdown tables.
 
     true-boxes scores the tracker alone, on published boxes. Detections are cached in ~/.cache/edged-scenes,
-    so only the first run, of about a minute for each model, waits for inference.
+    so only the first run, of a few minutes for each model, waits for inference.
     """
     try:
         if unknown := set(names) - set(clip_names()):
             raise click.UsageError(f"no scene is named {unknown.pop()}; there are {', '.join(clip_names())}")
-        clips, keys = {name: Clip(name) for name in names or clip_names()}, yaml.safe_load(settings)
+        clips = {name: Clip(name) for name in names or clip_names(sets or SETS)}
+        keys = yaml.safe_load(settings)
         for run in runs or (MODELS if coverage else (*MODELS, "true-boxes")):
             click.echo(f"\n## {run}\n")
             if run in MODELS:
@@ -57,17 +61,16 @@ def main(
 
 def _print_scores(clips: dict[str, Clip], scores: dict[str, ClipScore], mistakes: bool) -> None:
     click.echo(f"{HEADER}\n{'| --- ' * (HEADER.count('|') - 1)}|")
-    for name, score in scores.items():
-        _print_row(
-            name,
-            *_counts(score.crossings),
-            score.visits,
-            clips[name].truth["visits"],
-            score.recrossed,
-            score.idf1,
-        )
-    _print_row("all", *_counts([way for score in scores.values() for way in score.crossings]), *[None] * 4)
+    for each, names in groupby(clips, lambda name: clips[name].set):
+        crossings = []
+        for name in names:
+            score, true = scores[name], clips[name].truth["visits"]
+            _print_row(name, *_counts(score.crossings), len(score.visits), true, score.recrossed, score.idf1)
+            crossings += score.crossings
+        _print_row(f"**all {each}**", *_counts(crossings), *[None] * 4)
     for name, score in scores.items() if mistakes else ():
+        if clips[name].truth["visits"] not in (None, len(score.visits)):
+            click.echo(f"{name}, visits: {score.visits}")
         for way in score.crossings:
             if way.missed or way.extra:
                 click.echo(f"{name}, {way.line} {way.direction}: missed {way.missed}, extra {way.extra}")

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,8 @@ from pathlib import Path
 from edged.config.camera import CameraConfig
 from edged.config.model import ModelConfig
 from edged.config.source import Source
+from edged.core.events import Event
+from edged.core.geometry import share_inside
 from edged.core.prediction import Detection, Prediction
 from edged.imaging.motion import thumbnail
 from edged.model.model import Model
@@ -29,6 +32,7 @@ MODELS = {
     "yolox-int8-wide": partial(yolox_int8, (416, 256)),
     "ssd": partial(needs.shared, needs.SSD),
 }
+SETS = ("scenes", "homes", "doors")  # Folders of the shared data, each with a truth.json.
 TRUE_BOX_SCORE = 0.9
 
 
@@ -43,20 +47,21 @@ class ClipScore:
     """What the replay of one clip got right and wrong."""
 
     crossings: list[DirectionScore]
-    visits: int
+    visits: list[tuple[float, float]]  # When each one that was announced began and ended.
     recrossed: int  # Tracks that crossed one line more than once.
     idf1: float | None
     watched: float  # The share of the clip.
 
 
 class Clip:
-    """One scene of truth.json."""
+    """One clip of a truth.json."""
 
     def __init__(self, name: str) -> None:
-        self.truth = _truth()[name]
-        self._video = _folder() / self.truth["file"]
+        self.set = next(each for each in SETS if name in _truth(each))
+        self.truth, folder = _truth(self.set)[name], needs.shared(f"data/{self.set}")
+        self._video = folder / self.truth["file"]
         published = self.truth.get("gt")
-        self.tracks = read_tracks(_folder() / published, self.truth["size"]) if published else None
+        self.tracks = read_tracks(folder / published, self.truth["size"]) if published else None
 
     def camera(self, **settings: object) -> CameraConfig:
         """The clip's own settings and lines, with any others."""
@@ -81,7 +86,7 @@ class Clip:
         crossed = Counter((event.track, event.line) for event in events if event.line)
         return ClipScore(
             compare(true, crossings_of(events)),
-            sum(event.type == "appeared" for event in events),
+            self._visits(events),
             len({track for (track, _), count in crossed.items() if count > 1}),
             idf1(frames) if frames else None,
             step.watched_share,
@@ -100,21 +105,28 @@ class Clip:
             )
         return idf1(frames)
 
+    def _visits(self, events: list[Event]) -> list[tuple[float, float]]:
+        """The spans of the tracks, but for those that begin and end where the truth says nothing."""
+        unscored = self.truth.get("unscored_box", (0, 0, 0, 0))
+        left = {event.track: event for event in events if event.type == "left"}
+        ends = [(event, left[event.track]) for event in events if event.type == "appeared"]
+        return [
+            (round(first.position_s, 1), round(last.position_s, 1))
+            for first, last in ends
+            if min(share_inside(first.box, unscored), share_inside(last.box, unscored)) < 0.99
+        ]
+
     def _true_boxes(self, position_s: float) -> list:
         return self.tracks[round(position_s * self.truth["fps"])]
 
 
-def clip_names() -> list[str]:
-    """The names of all the scenes."""
-    return list(_truth())
+def clip_names(sets: Sequence[str] = SETS) -> list[str]:
+    """The names of the clips in these sets."""
+    return [name for each in sets for name in _truth(each)]
 
 
-def _folder() -> Path:
-    return needs.shared("data/scenes")
-
-
-def _truth() -> dict:
-    return json.loads((_folder() / "truth.json").read_text())["clips"]
+def _truth(folder: str) -> dict:
+    return json.loads(needs.shared(f"data/{folder}/truth.json").read_text())["clips"]
 
 
 def _numbered(prediction: Prediction) -> list:

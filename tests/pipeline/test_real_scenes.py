@@ -53,7 +53,7 @@ def test_the_count_error_on_real_scenes_stays_low(model, name, inference_ms, sce
 
 @pytest.mark.slow
 def test_nobody_appears_in_trees_in_the_wind(model):
-    assert Clip("wind").score(model("ssd")).visits == 0
+    assert Clip("wind").score(model("ssd")).visits == []
 
 
 @pytest.mark.slow
