@@ -112,7 +112,7 @@ class TrackingConfig(Section):
     """How long an object must be seen to count, and be missing to have left."""
 
     confirm_s: Annotated[Number, Field(ge=0, le=60)] = 0.4
-    gone_s: Annotated[Number, Field(gt=0, le=3600)] = 2.0
+    gone_s: Annotated[Number, Field(gt=0, le=3600)] = 5.0
 
 
 def _source(value: Any, info: ValidationInfo) -> Source:

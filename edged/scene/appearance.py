@@ -1,7 +1,9 @@
-"""What objects look like: colour histograms to tell them apart, and templates to see that they stay."""
+"""What the picture shows in a box: colours to tell objects apart, edges to see that they stay, and motion."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum
 from functools import cached_property
+from math import exp, sqrt
 from typing import Any, NamedTuple
 
 import cv2
@@ -26,11 +28,19 @@ _BLUR = np.exp(-np.square(np.subtract.outer(range(BINS), range(BINS))), dtype=np
 _BLUR /= _BLUR.sum(axis=1, keepdims=True)
 HISTOGRAM_SMOOTHING = 0.1  # Slow, so that a track does not take on the colours of a post that it passes.
 CUT_OFF_SMOOTHING = 0.5  # At the edge of the picture a head may become a whole person within a second.
+# Colours count for a match below this Hellinger distance, and against it above.
+EVEN_DISTANCE, ODDS_PER_DISTANCE = 0.3, 20.0
+COLOUR_ODDS = (-5.0, 2.0)  # The least and the most. Light changes, and many things look alike.
 
 MIN_TEMPLATE_SIDE = 6  # In cells of the thumbnail.
 SAME_TEMPLATE = 0.75  # Correlation.
 LIGHT_CHANGE = 1.6  # A picture this many times as bright, or as dark, is in another light.
 WASHED_OUT = 0.35  # Of the contrast that a place had.
+
+CHANGED = 12  # Of 255, in a cell of the thumbnail.
+MOVING_SHARE = 0.15  # Of a box's cells, changed since the frame before.
+NEW_SHARE = 0.3  # Of a box's cells, unlike the background.
+BACKGROUND_S = 8.0  # The time constant with which what stays becomes background.
 
 
 class Template(NamedTuple):
@@ -89,6 +99,54 @@ class Appearance:
     @cached_property
     def _brightness(self) -> float:
         return float(np.median(self.thumbnail[::8, ::8]))
+
+
+class Activity(Enum):
+    """What the picture does inside a box."""
+
+    UNKNOWN = "unknown"  # There is no picture, or none before it.
+    MOVING = "moving"
+    ARRIVED = "arrived"  # It is still, and was not there a while ago.
+    BACKGROUND = "background"
+
+
+class MotionMask:
+    """Compares each inferred frame's thumbnail with the one before, and with their running average."""
+
+    def __init__(self) -> None:
+        self._previous: Pixels = np.empty((0, 0), np.uint8)
+        self._background: NDArray[np.float32] = np.empty((0, 0), np.float32)
+        self._position_s = 0.0
+
+    def update(self, thumbnail: Pixels, position_s: float, boxes: Sequence[Box]) -> list[Activity]:
+        """Takes the next frame, and says what happens in each box."""
+        previous, self._previous = self._previous, thumbnail
+        gap_s, self._position_s = max(position_s - self._position_s, 0.0), position_s
+        if previous.shape != thumbnail.shape:
+            self._background = thumbnail.astype(np.float32)
+            return [Activity.UNKNOWN] * len(boxes)
+        cv2.accumulateWeighted(previous, self._background, 1 - exp(-gap_s / BACKGROUND_S))
+        if not boxes:
+            return []
+        moving = cv2.absdiff(thumbnail, previous) > CHANGED
+        new = cv2.absdiff(thumbnail, cv2.convertScaleAbs(self._background)) > CHANGED
+
+        def activity(box: Box) -> Activity:
+            cells = cells_in(moving, box)
+            if np.count_nonzero(cells) >= MOVING_SHARE * cells.size:
+                return Activity.MOVING
+            is_new = np.count_nonzero(cells_in(new, box)) >= NEW_SHARE * cells.size
+            return Activity.ARRIVED if is_new else Activity.BACKGROUND
+
+        return [activity(box) for box in boxes]
+
+
+def colour_odds(a: Histogram | None, b: Histogram | None) -> float:
+    """The log odds that two colour histograms are of one object."""
+    if a is None or b is None:
+        return 0.0
+    distance = sqrt(max(0.0, 1 - float(a.dot(b))))
+    return min(max(ODDS_PER_DISTANCE * (EVEN_DISTANCE - distance), COLOUR_ODDS[0]), COLOUR_ODDS[1])
 
 
 def blended(usual: Histogram, latest: Histogram, is_cut_off: bool) -> Histogram:

@@ -18,10 +18,9 @@ from edged.core.geometry import (
     share_inside,
 )
 from edged.core.prediction import Detection
-from edged.scene.appearance import Histogram
+from edged.scene.appearance import Activity, Histogram
 from edged.scene.kalman import Span
 from edged.scene.labels import is_listed, merged_label
-from edged.scene.motion_mask import Activity
 
 MAX_DETECTIONS = 300  # For each frame; the best are kept.
 WEAK_SHARE = 0.5  # Of a threshold. From there up, a detection is weak: it can carry a track on.

@@ -2,8 +2,8 @@
 
 from collections import deque
 
+from edged.scene.appearance import Activity
 from edged.scene.candidates import SURE_SCORE, Candidate
-from edged.scene.motion_mask import Activity
 from edged.scene.parking import TRAVELLED, shift
 from edged.scene.timing import PATIENCE_S, Sighting, has_lasted
 
@@ -21,9 +21,8 @@ class Confirmation:
 
     def __init__(self, first: Sighting, label: str, strong: bool) -> None:
         self.sightings = [first]  # Zones and lines are told of these on confirmation.
-        self.foreseen = False  # The latest was where it was expected.
+        self._on_course = False  # The latest was where it was expected.
         self.strong_frames = int(strong)
-        self._cropped = False
         self._votes = {label: first.score}
         self._strong = deque([strong], maxlen=RECENT_FRAMES)
         self._moving_steps = self._settled_steps = 0
@@ -34,19 +33,19 @@ class Confirmation:
         """The label with the most score so far."""
         return max(self._votes, key=self._votes.__getitem__)
 
-    def see(self, sighting: Sighting, candidate: Candidate, seconds: float, foreseen: bool) -> None:
+    def see(self, sighting: Sighting, candidate: Candidate, seconds: float, on_course: bool) -> None:
         """Takes a sighting that came `seconds` after the frame before."""
         if len(self.sightings) == MAX_SIGHTINGS:
             del self.sightings[1::2]
         self.sightings.append(sighting)
-        self.foreseen, self._cropped = foreseen, candidate.cropped
+        self._on_course = on_course
         if candidate.listed:
             label = candidate.detection.label
             self._votes[label] = self._votes.get(label, 0.0) + sighting.score
         self._strong.append(candidate.strong and candidate.distinct)
         self.strong_frames += self._strong[-1]
         self._settled_steps = self._settled_steps + 1 if candidate.activity is Activity.ARRIVED else 0
-        moves = foreseen and candidate.distinct and candidate.activity is Activity.MOVING
+        moves = on_course and candidate.distinct and candidate.activity is Activity.MOVING
         self._moving_steps = self._moving_steps + 1 if moves else 0
         self._age_s += seconds
         self._seen_s += seconds
@@ -61,7 +60,7 @@ class Confirmation:
         if not confirm_s:
             return self._strong[-1]
         # Any two stray boxes make a straight path, so a box must also have come where it was expected.
-        if self._cropped or not self.foreseen or not has_lasted(self._seen_s, confirm_s):
+        if not self._on_course or not has_lasted(self._seen_s, confirm_s):
             return False
         recent = self.sightings[-RECENT_FRAMES:]
         travels = shift(recent[0].box, recent[-1].box) > TRAVELLED

@@ -1,6 +1,6 @@
 """Where a box is going: a constant-velocity Kalman filter along each axis."""
 
-from math import copysign, hypot, log, log1p, pi, sqrt
+from math import hypot, log, log1p, pi, sqrt
 from typing import NamedTuple
 
 from edged.core.geometry import Box, Point
@@ -104,12 +104,10 @@ class Axis(NamedTuple):
         """Whether the speed stands out from its own uncertainty."""
         return self.speed**2 > 2 * self.speed_variance
 
-    def share_departed(self, seconds: float) -> float:
-        """How much of the box will have gone out of the frame along this axis."""
-        if not self.is_moving:
-            return 0.0
-        outwards = (self.middle - 0.5) * copysign(1, self.speed) + abs(self.speed) * seconds
-        return (outwards - 0.5) / self.size + 0.5
+    def share_outside(self, seconds: float) -> float:
+        """How much of the box lies outside the frame along this axis, some seconds later or earlier."""
+        middle = self.middle + self.speed * seconds
+        return (abs(middle - 0.5) - 0.5) / self.size + 0.5
 
 
 class KalmanFilter(NamedTuple):
@@ -139,9 +137,14 @@ class KalmanFilter(NamedTuple):
         """The middle of the box."""
         return self.x.middle, self.y.middle
 
-    def share_departed(self, seconds: float) -> float:
-        """How much of the box will have gone out of the frame. It is not limited to 0..1."""
-        return max(self.x.share_departed(seconds), self.y.share_departed(seconds))
+    @property
+    def is_moving(self) -> bool:
+        """Whether its speed stands out from its own uncertainty."""
+        return self.x.is_moving or self.y.is_moving
+
+    def share_outside(self, seconds: float) -> float:
+        """How much of the box lies outside the frame, some seconds later or earlier. It may exceed 0..1."""
+        return max(self.x.share_outside(seconds), self.y.share_outside(seconds))
 
     def moving(self, velocity: Point, spread: float) -> "KalmanFilter":
         """The same state, with what was known of its velocity replaced."""
@@ -152,7 +155,7 @@ class KalmanFilter(NamedTuple):
         agility = AGILITY * self.size + SPEED_AGILITY * self.speed
         return KalmanFilter(self.x.after(seconds, agility), self.y.after(seconds, agility))
 
-    def reach(self, deviations: float = 4.0) -> Box:
+    def reach(self, deviations: float) -> Box:
         """The box that a detection must touch to be worth comparing."""
         x, y = self
         dx, dy = (

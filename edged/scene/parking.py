@@ -1,4 +1,4 @@
-"""Whether an object stays in one place, and what that place looks like while it does."""
+"""Objects that stay in one place: those that are parked, and those that were there from the start."""
 
 from collections.abc import Sequence
 
@@ -9,9 +9,6 @@ from edged.scene.timing import Sighting
 
 PARK_S = 10.0  # Surely seen in one place for this long, an object is parked.
 FOUND_PARK_S = 3.0  # The same for one that the first picture already showed.
-# With no picture to check its place against, only a steady box is parked. Someone who stands sways more.
-STEADY = 0.03  # In box sizes, from frame to frame.
-SWAY_SMOOTHING = 0.1
 PARKED_GONE_S = 15.0
 AWAY = 0.2  # In box sizes. A box that has shifted further is not in its place,
 AWAY_S = 1.0  # and after this long the object has a new one.
@@ -20,17 +17,18 @@ WHOLE_IOU = 0.7
 PART_SHARE = 0.8  # Of a box, inside the place.
 HIDDEN_SHARE = 0.6  # Of the place, behind another box.
 NEIGHBOUR_IOU = 0.5  # A box that overlaps an earlier one this much is of the same thing.
+FIRST_FRAMES_S = 0.5  # A detector may miss what is there in a frame or two.
+TRUSTED_S = 60.0  # Later, a car in the same place as in the first frame may have gone and come back.
 
 
 class Parking:
     """One track's place: where it has stayed, and since when."""
 
-    def __init__(self, first: Sighting, has_picture: bool) -> None:
-        self._has_picture = has_picture
-        self.place = self._origin = self._latest = first.box
+    def __init__(self, first: Sighting) -> None:
+        self.place = self._origin = first.box
         self.has_travelled = False
         self.park_s = PARK_S
-        self._since_s, self._sway, self._settled = first.moment.position_s, 3 * STEADY, False
+        self._since_s, self._settled = first.moment.position_s, False
         self._away_s: float | None = None
         self._template: Template | None = None
         self._neighbours: Sequence[Candidate] = ()
@@ -39,10 +37,6 @@ class Parking:
     def is_parked(self) -> bool:
         """Whether it has stayed for long, and was in its place when last seen."""
         return self._settled and self._away_s is None
-
-    def has_moved_since(self, position_s: float) -> bool:
-        """Whether it has been on the move at any time since then."""
-        return self.has_travelled and (self._away_s is not None or self._since_s >= position_s)
 
     def holds(self, box: Box, sure: bool) -> bool:
         """Whether a box is the object in its place, or the part of it that is not hidden."""
@@ -60,22 +54,19 @@ class Parking:
         """Takes a sighting, which is sure if it reaches its threshold."""
         now_s, box = sighting.moment.position_s, sighting.box
         self.has_travelled = self.has_travelled or shift(self._origin, box) > TRAVELLED
-        shifted, self._latest = shift(self._latest, box), box
         if self.holds(box, sure):
             self._away_s = None
             if sure:
-                self.stay(now_s, shifted)
+                self.stay(now_s)
         elif self._away_s is None:
             self._away_s = now_s
         elif now_s - self._away_s >= AWAY_S:
             self.place, self._since_s, self._settled, self.park_s = box, now_s, False, PARK_S
             self._away_s = self._template = None
 
-    def stay(self, position_s: float, shifted: float = 0.0) -> None:
+    def stay(self, position_s: float) -> None:
         """Takes a frame in which the object is surely where it was."""
-        self._sway += SWAY_SMOOTHING * (shifted - self._sway)
-        steady = self._has_picture or self._sway < STEADY
-        self._settled |= steady and position_s - self._since_s >= self.park_s
+        self._settled |= position_s - self._since_s >= self.park_s
 
     def remember(self, appearance: Appearance | None, neighbours: Sequence[Candidate]) -> None:
         """Notes what the place looks like, and the boxes around it, while the object is surely there."""
@@ -102,6 +93,25 @@ class Parking:
             for box in sure
             if share_inside(self.place, box) > HIDDEN_SHARE
         )
+
+
+class FirstFrame:
+    """The first frame after a start or an interruption."""
+
+    def __init__(self, position_s: float, appearance: Appearance | None) -> None:
+        self._position_s = position_s
+        self._thumbnail = None if appearance is None else appearance.thumbnail
+
+    def showed(self, sightings: Sequence[Sighting], appearance: Appearance | None) -> bool:
+        """Whether the object of these sightings stands still, and stood there then."""
+        first, last = sightings[0], sightings[-1]
+        late_s = first.moment.position_s - self._position_s
+        if shift(first.box, last.box) >= AWAY or late_s > TRUSTED_S:
+            return False
+        if late_s <= FIRST_FRAMES_S:
+            return True
+        then = self._thumbnail
+        return bool(appearance and then is not None and appearance.template(last.box).matches(then))
 
 
 def shift(a: Box, b: Box) -> float:

@@ -8,16 +8,13 @@ from edged.config.camera import CameraConfig
 from edged.core.events import Event, Track
 from edged.core.geometry import WHOLE, Box
 from edged.core.prediction import Detection, Prediction
-from edged.scene.appearance import Appearance
+from edged.scene.appearance import Appearance, MotionMask
 from edged.scene.candidates import WEAK_SHARE, Candidate, candidates
 from edged.scene.debounce import UNKNOWN, LabelDebounce
-from edged.scene.forecast import UNKNOWN_SPEED
 from edged.scene.labels import dropped_labels, is_listed, kept_classes, kept_segments, merged_label
-from edged.scene.motion_mask import MotionMask
-from edged.scene.opening import Opening
-from edged.scene.parking import FOUND_PARK_S
+from edged.scene.parking import FOUND_PARK_S, FirstFrame
 from edged.scene.timing import PATIENCE_S, SLACK, Moment, Sighting
-from edged.scene.track import TrackState
+from edged.scene.track import UNKNOWN_SPEED, TrackState
 from edged.scene.track_events import Reason, TrackEvents
 from edged.scene.tracker import Tracker
 
@@ -32,7 +29,7 @@ class Scene:
         self._tracker = Tracker()
         self._announced: dict[TrackState, TrackEvents] = {}
         self._debounce = LabelDebounce(camera, None, label)
-        self._opening: Opening | None = None
+        self._first_frame: FirstFrame | None = None
         self._mask = MotionMask()
         self.tracks: tuple[Track, ...] = ()
         self.dropped: tuple[str, ...] = ()  # The labels that `objects` left out of the latest frame.
@@ -132,7 +129,7 @@ class Scene:
         regions: Sequence[Box],
         appearance: Appearance | None,
     ) -> tuple[tuple[Detection, ...], list[Event]]:
-        opening = self._opening = self._opening or Opening(moment.position_s, appearance)
+        first_frame = self._first_frame = self._first_frame or FirstFrame(moment.position_s, appearance)
         found = candidates(detections, self._config, regions)
         if appearance:
             found = self._described(found, moment, appearance)
@@ -141,19 +138,25 @@ class Scene:
         events = [event for track in ended for event in self._end(track, "gone")]
         # What moved and was never followed stands for the two sightings that it should have had.
         self.speeds = [UNKNOWN_SPEED for track in ended if track.confirmation and track.was_seen_moving] * 2
-        for track in self._tracker.tracks:
+        for track in list(self._tracker.tracks):
             if track.latest.moment is not moment:
                 continue
             if track.is_moving:
                 self.speeds.append(track.motion.speed)
-            if not track.confirmation:
+            if not (evidence := track.confirmation):
                 events += self._announced[track].follow(track.latest)
-            elif track.confirmation.is_passed(self._config.tracking.confirm_s, track.parking.has_travelled):
-                sightings = track.confirmation.sightings
-                already_there = opening.showed(sightings, appearance)
+                continue
+            is_passed = evidence.is_passed(self._config.tracking.confirm_s, track.parking.has_travelled)
+            # To carry a visit on takes less evidence than to announce one.
+            if (is_passed or track.on_course > 1) and (missed := self._tracker.remove_resumed(track)):
+                visit = self._announced[track] = self._announced.pop(missed)
+                events += [event for sighting in evidence.sightings for event in visit.follow(sighting)]
+                track.number, track.confirmation = missed.number, None
+            elif is_passed:
+                already_there = first_frame.showed(evidence.sightings, appearance)
                 if already_there and appearance:
                     track.parking.park_s = FOUND_PARK_S
-                events += self._announce(track, sightings, already_there)
+                events += self._announce(track, evidence.sightings, already_there)
                 if all(track is not other for _, other in reported):  # Its picture must show it.
                     reported.append((track.detection, track))
         self._list_tracks()
@@ -176,11 +179,10 @@ class Scene:
 
     def _announce(self, track: TrackState, sightings: Sequence[Sighting], already_there: bool) -> list[Event]:
         number, self._next_track = self._next_track, self._next_track + 1
-        track.confirm(number)
-        self._announced[track] = TrackEvents(
-            self._camera, self._config, number, track.label, sightings[0], already_there
-        )
-        return self._announced[track].begin(sightings)
+        track.number, track.confirmation = number, None
+        visit = TrackEvents(self._camera, self._config, number, track.label, sightings[0], already_there)
+        self._announced[track] = visit
+        return visit.begin(sightings)
 
     def _end(self, track: TrackState, reason: Reason) -> list[Event]:
         return self._announced.pop(track).end(reason) if track in self._announced else []
@@ -189,7 +191,7 @@ class Scene:
         events = [event for track in self._tracker.tracks for event in self._end(track, "interrupted")]
         self._tracker.tracks.clear()
         self._mask = MotionMask()
-        self.tracks, self.speeds, self.due_s, self._opening = (), [], inf, None
+        self.tracks, self.speeds, self.due_s, self._first_frame = (), [], inf, None
         return events
 
     def _list_tracks(self) -> None:

@@ -29,11 +29,6 @@ class Sighting(NamedTuple):
         return self._replace(moment=Moment(self.moment.position_s - seconds, self.moment.time - seconds))
 
 
-def forecast_s(gap_s: float) -> float:
-    """For how much of a gap between two inferred frames an object's motion is forecast."""
-    return ONSET_S if gap_s > LONG_GAP_S else max(gap_s, 0.0)
-
-
 def has_lasted(seconds: float, needed_s: float) -> bool:
     """Whether a time is as long as is needed, give or take the frames' jitter."""
     return seconds >= SLACK * needed_s

@@ -1,39 +1,41 @@
-"""One object followed from frame to frame, and the evidence that it is still there."""
+"""One object followed from frame to frame: where it may be next, and the evidence that it is still there."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from math import inf
+from math import hypot, inf, sqrt
 
 from edged.config.camera import TrackingConfig
-from edged.core.geometry import WHOLE, enclosing, intersection, share_inside
+from edged.core.geometry import WHOLE, Point, centre, distance_to_segment, enclosing, intersection
 from edged.core.prediction import Detection
-from edged.scene.appearance import blended
+from edged.scene.appearance import Activity, blended, colour_odds
 from edged.scene.candidates import Candidate
 from edged.scene.confirmation import Confirmation
-from edged.scene.forecast import (
-    ONTO_STILL,
-    STILL,
-    UNPARKS,
-    Forecast,
-    Hypothesis,
-    colour_odds,
-    constant_velocity_hypotheses,
-    depth_hypotheses,
-    prior_odds,
-    turn_hypotheses,
-    unknown_velocity_hypotheses,
-)
 from edged.scene.kalman import Axis, KalmanFilter
-from edged.scene.motion_mask import Activity
-from edged.scene.parking import AWAY, PARKED_GONE_S, Parking, shift
-from edged.scene.timing import LONG_GAP_S, ONSET_S, PATIENCE_S, Moment, Sighting, forecast_s
-from edged.scene.velocity_prior import VelocityPrior
+from edged.scene.parking import PARKED_GONE_S, Parking
+from edged.scene.timing import LONG_GAP_S, ONSET_S, PATIENCE_S, Moment, Sighting
 
-MAX_COAST_S = 2.5  # No velocity is trusted for longer.
+UNKNOWN_SPEED = 0.5  # Frames a second.
+STILL = (0.0, 0.0)
+GROWTH = 1.1  # A box that grows or shrinks this much along both axes may be moving in depth.
+MAX_COAST_S = 2.0  # Missed for longer, a track is lost: it has no forecast, and can only be resumed.
+FAST = 3.0  # Box sizes a second. What is missed at this speed has gone on, and has not turned back.
 UNCONFIRMED_GONE_S = 1.0
-FAST = 3.0  # Box sizes a second. What is lost at this speed has gone on, and has not turned back.
 MAX_WEAK_S = 30.0  # A coat on a hook must not keep the track of its owner for ever,
 MAX_RELABELLED_S = 10.0  # nor the chair that comes into view behind them.
-MOVING_S = 1.5  # Labels outside `objects` carry on only a track that has moved this lately.
+# A new track resumes a missed one if it begins within one box size of that one's way, and looks like it.
+RESUME_DISTANCE, RESUME_GROWTH, RESUME_COLOUR_ODDS = 1.0, 2.0, -4.0
+
+# Natural logarithms of the odds that a detection is a given object rather than a new one. They add up.
+CONFIRMED, UNCONFIRMED = 6.0, 4.0
+MISSED = -1.0
+FADE = -1.0  # For each second unseen.
+TURN = -5.0
+OUT_OF_FRAME = -4.0
+WEAK = -2.0
+OTHER_LABEL = -3.0
+DUPLICATE = -4.0
+
+Forecast = tuple[KalmanFilter, float]  # One place where an object may be now, and the log odds of that.
 
 
 class TrackState:
@@ -46,13 +48,13 @@ class TrackState:
         self.number: int | None = None
         self.latest = Sighting(moment, found.box, found.score)
         self.confirmation: Confirmation | None = Confirmation(self.latest, found.label, first.strong)
-        self.parking = Parking(self.latest, has_picture=first.histogram is not None)
+        self.parking = Parking(self.latest)
         self.motion = KalmanFilter(Axis.at(first.across), Axis.at(first.down))
         self.misses = 0  # In a row.
         self.was_seen_moving = first.strong and first.activity is Activity.MOVING  # Surely, at any time.
-        self.foreseen = 0  # Sightings in a row that were where they were expected.
+        self.on_course = 0  # Sightings in a row that were where they were expected.
         self._candidate, self._listed, self._histogram = first, found, first.histogram
-        self._before: tuple[Candidate, float] | None = None  # The sighting before, and how long before.
+        self._before = first, 0.0  # The sighting before the latest, and how long before.
         self._knows_velocity = self._hidden = False
         self._inferred_s = moment.position_s
         self._coasted_s = self._missed_s = self._weak_s = self._relabelled_s = 0.0
@@ -78,88 +80,84 @@ class TrackState:
         """Its latest sighting as a detection, however weak that was."""
         return replace(self._listed, score=self.latest.score, box=self.latest.box)
 
-    def confirm(self, number: int) -> None:
-        """Gives it the number by which it is announced."""
-        self.number, self.confirmation = number, None
-
-    def forecasts(self, position_s: float, prior: VelocityPrior) -> list[Forecast]:
-        """Where it may be by now."""
-        seconds = self._unseen_s(position_s)
-        if self._has_gone_out:
+    def forecasts(self, position_s: float, velocity_near: Callable[[Point], Point | None]) -> list[Forecast]:
+        """Where it may be by now. `velocity_near` tells how other objects have moved at a place."""
+        motion, gap_s = self.motion, position_s - self._inferred_s
+        seconds = self._coasted_s + _forecast_s(gap_s)
+        odds = (
+            UNCONFIRMED + MISSED * self.misses
+            if self.confirmation
+            else CONFIRMED + MISSED * bool(self.misses)
+        )
+        if self.is_parked and self._coasted_s > ONSET_S:  # It has been missed for too long to have set off.
+            return [(motion.moving(STILL, 0.0), odds)]
+        odds, outside = odds + FADE * self._coasted_s, motion.share_outside(seconds)
+        if self._coasted_s > MAX_COAST_S or (self.misses and outside > 0.5):
             return []
-        if self._waits:
-            return self._ahead([(self.motion, 0.0)], 0.0)
-        if not self._knows_velocity_at(position_s):
-            hypotheses = unknown_velocity_hypotheses(self.motion, prior, was_resting=not self.confirmation)
-            return self._ahead(hypotheses, seconds)
-        hypotheses = constant_velocity_hypotheses(self.motion, seconds, prior, missed=self.misses > 0)
-        if self._before and not self.misses:
-            hypotheses += depth_hypotheses(*self._before, self._candidate, seconds)
-        forecasts = self._ahead(hypotheses, seconds)
-        if self.confirmation and not self.confirmation.foreseen:
-            hypotheses = unknown_velocity_hypotheses(self.motion, prior, was_resting=False)
-            forecasts += self._ahead(hypotheses, seconds, afresh=True)
+        if not self._knows_velocity or gap_s > LONG_GAP_S:
+            ways = [(motion.moving(STILL, motion.size), -1.0)]
+            sets_off = 0.0 if self.confirmation else TURN  # A confirmed one was at rest, or frames had come.
+            ways.append((motion.moving(STILL, UNKNOWN_SPEED + motion.size), sets_off - 0.5))
+            if usual := velocity_near(motion.place):
+                ways.append((motion.moving(usual, 0.1 * hypot(*usual)), sets_off))
+            return [(way.after(seconds), odds + more) for way, more in ways]
+        forecasts = [(motion.after(seconds), odds + OUT_OF_FRAME * (outside > 0.9))]
+        if outside > 0.5:  # What turns up at the edge that it is leaving by is another object.
+            return forecasts
+        if not self.misses and (in_depth := _in_depth(*self._before, self._candidate, seconds)):
+            forecasts.append((in_depth.after(seconds), odds - 0.5))
+        if not self.misses or motion.speed < FAST * motion.size:
+            # What has turned aside unseen cannot have gone far, or it would have been seen again.
+            turned = motion.moving(STILL, motion.speed / 2 + motion.size).after(min(seconds, ONSET_S))
+            forecasts.append((turned, odds + TURN))
         return forecasts
 
-    def unlikely_forecasts(self, position_s: float) -> list[Forecast]:
-        """Unlikely forecasts, which are worth working out only when no other fits well."""
-        stays_on_course = self._waits or (self.misses and self.motion.speed > FAST * self.motion.size)
-        if stays_on_course or self._has_gone_out or not self._knows_velocity_at(position_s):
-            return []
-        seconds = self._unseen_s(position_s)
-        # What has turned aside unseen cannot have gone far, or it would have been seen again.
-        return self._ahead(
-            turn_hypotheses(self.motion, seconds), min(seconds, ONSET_S) if self.misses else seconds
-        )
-
-    def likeness(self, candidate: Candidate, position_s: float) -> float:
-        """The log odds that a candidate is this object, by all but the forecast of its motion."""
-        if not (candidate.listed or self.parking.has_moved_since(position_s - MOVING_S)):
+    def likeness(self, candidate: Candidate) -> float:
+        """The log odds that a candidate is this object, by all but its place and size."""
+        if not (candidate.listed or candidate.activity is Activity.MOVING or self.motion.is_moving):
             return -inf  # The chair behind someone must not keep their track.
-        box, odds = candidate.detection.box, colour_odds(self._histogram, candidate.histogram)
-        stops = self._candidate.activity is Activity.MOVING and candidate.activity is not Activity.MOVING
-        if stops and shift(self.latest.box, box) > AWAY:
-            odds += ONTO_STILL
-        return odds + UNPARKS if self.is_parked and not self.parking.holds(box, candidate.strong) else odds
-
-    @property
-    def _has_gone_out(self) -> bool:
-        """Whether it was lost when mostly beyond the edge. What comes in there next is another object."""
-        return self.misses > 1 and not self.is_parked and share_inside(self.motion.box, WHOLE) < 0.5
-
-    @property
-    def _waits(self) -> bool:
-        """Whether it is parked, and has been missed for too long to have just set off."""
-        return self.is_parked and self._coasted_s > ONSET_S
-
-    def _ahead(self, hypotheses: list[Hypothesis], seconds: float, afresh: bool = False) -> list[Forecast]:
-        odds = prior_odds(
-            self.confirmation is None, self.misses, afresh, 0.0 if self.is_parked else self._coasted_s
+        return (
+            colour_odds(self._histogram, candidate.histogram)
+            + WEAK * (not candidate.strong)
+            + DUPLICATE * (not candidate.distinct)
+            + OTHER_LABEL * (candidate.detection.label != self.label)
         )
-        return [Forecast(motion.after(seconds), odds + more, afresh) for motion, more in hypotheses]
 
-    def _unseen_s(self, position_s: float) -> float:
-        return self._coasted_s + forecast_s(position_s - self._inferred_s)
+    def distance_to(self, new: "TrackState") -> float:
+        """How far from this missed track's way an unconfirmed one began, or inf if it is another object."""
+        if self.confirmation or self._hidden or not (self.misses and new.confirmation):
+            return inf
+        first = new.confirmation.sightings[0]
+        gap_s = first.moment.position_s - self.latest.moment.position_s
+        age_s = new.latest.moment.position_s - first.moment.position_s
+        size, new_size = (max(track.motion.x.size, track.motion.y.size) for track in (self, new))
+        if (
+            gap_s < 0
+            or new.label != self.label
+            or self.motion.share_outside(ONSET_S) > 0.5  # It went out of the frame.
+            or new.motion.share_outside(-age_s - 2 * ONSET_S) > 0.5  # That one came in,
+            or (not age_s and new.motion.share_outside(0.0) > -1)  # or may have, being seen only once.
+            or not 1 / RESUME_GROWTH < new_size / size < RESUME_GROWTH
+            or colour_odds(self._histogram, new._candidate.histogram) < RESUME_COLOUR_ODDS
+        ):
+            return inf
+        return (
+            distance_to_segment(centre(first.box), self.motion.place, self.motion.after(gap_s).place) / size
+        )
 
-    def _knows_velocity_at(self, position_s: float) -> bool:
-        return self._knows_velocity and position_s - self._inferred_s <= LONG_GAP_S
-
-    def see(self, candidate: Candidate, forecast: Forecast, moment: Moment) -> None:
+    def see(self, candidate: Candidate, forecast: KalmanFilter, moment: Moment) -> None:
         """Takes the detection that was matched to it."""
-        if forecast.afresh:
-            self.confirmation = Confirmation(self.latest, self.label, self._candidate.strong)
-            self.parking = Parking(self.latest, has_picture=self._histogram is not None)
         self._before = self._candidate, moment.position_s - self.latest.moment.position_s
         self._candidate, self._listed = candidate, candidate.detection if candidate.listed else self._listed
         self.was_seen_moving |= candidate.strong and candidate.activity is Activity.MOVING
         found = completed(candidate, forecast)
         seconds = self._advance_to(moment.position_s)
-        self.foreseen = self.foreseen + 1 if forecast.motion.is_near(candidate.across, candidate.down) else 0
+        self.on_course = self.on_course + 1 if forecast.is_near(candidate.across, candidate.down) else 0
         box = found.box
         if self.is_parked and self.parking.holds(box, candidate.strong) and self.parking.has_part(box):
             box = self.latest.box  # A part of it must not take its anchor over a line.
         else:
-            self.motion = forecast.motion.corrected(candidate.across, candidate.down)
+            self.motion = forecast.corrected(candidate.across, candidate.down)
         if candidate.histogram is not None and candidate.strong:
             usual = candidate.histogram if self._histogram is None else self._histogram
             is_cut_off = any(span.cut_low or span.cut_high for span in (candidate.across, candidate.down))
@@ -168,7 +166,7 @@ class TrackState:
         self.parking.see(self.latest, candidate.strong)
         self._knows_velocity = True
         if self.confirmation:
-            self.confirmation.see(self.latest, candidate, seconds, foreseen=self.foreseen > 0)
+            self.confirmation.see(self.latest, candidate, seconds, self.on_course > 0)
             self.label = self.confirmation.label
         self._weak_s = 0.0 if candidate.strong else _longer(self._weak_s, seconds)
         self._relabelled_s = 0.0 if found.label == self.label else _longer(self._relabelled_s, seconds)
@@ -186,46 +184,64 @@ class TrackState:
             if not self._weak_s:
                 self.parking.stay(moment.position_s)
 
-    def _sight(self, sighting: Sighting) -> None:
-        self.latest = sighting
-        self.misses, self._missed_s, self._coasted_s = 0, 0.0, 0.0
-
     def miss(self, position_s: float, hidden: bool = False) -> None:
         """Takes a frame in which it was looked for and not found. No time counts while it is `hidden`."""
-        self._knows_velocity = self._knows_velocity_at(position_s)
         seconds = self._advance_to(position_s)
-        self._coasted_s = min(self._coasted_s + forecast_s(seconds), MAX_COAST_S)
+        self._knows_velocity &= seconds <= LONG_GAP_S
+        self._coasted_s += _forecast_s(seconds)
         self._missed_s, self._hidden = 0.0 if hidden else _longer(self._missed_s, seconds), hidden
         self.misses += 1
-        self.foreseen = 0
-        if self._waits:
-            self.motion = self.motion.moving(STILL, 0.0)
+        self.on_course = 0
         if self.confirmation:
             self.confirmation.miss(seconds)
-
-    def _advance_to(self, position_s: float) -> float:
-        gap_s, self._inferred_s = position_s - self._inferred_s, position_s
-        return max(gap_s, 0.0)
 
     def is_over(self, tracking: TrackingConfig) -> bool:
         """Whether it has been missed, or seen only doubtfully, for too long."""
         gone_s = min(tracking.gone_s, UNCONFIRMED_GONE_S) if self.confirmation else tracking.gone_s
-        unproven = self.confirmation and not self.confirmation.strong_frames
-        if unproven and (self.misses > 1 or self._candidate.activity is Activity.BACKGROUND):
-            return True
         if self.is_parked:
             gone_s = max(gone_s, PARKED_GONE_S)
         gone = self.misses > 1 and self._missed_s >= gone_s - 1e-6
         return gone or self._weak_s > MAX_WEAK_S or self._relabelled_s > MAX_RELABELLED_S
 
+    def _sight(self, sighting: Sighting) -> None:
+        self.latest = sighting
+        self.misses, self._missed_s, self._coasted_s = 0, 0.0, 0.0
 
-def completed(candidate: Candidate, forecast: Forecast) -> Detection:
+    def _advance_to(self, position_s: float) -> float:
+        gap_s, self._inferred_s = position_s - self._inferred_s, position_s
+        return max(gap_s, 0.0)
+
+
+def completed(candidate: Candidate, forecast: KalmanFilter) -> Detection:
     """The detection, with the part of the object that a zoomed region cut off."""
     found = candidate.detection
     if not candidate.cropped:
         return found
-    whole = enclosing(found.box, forecast.motion.corrected(candidate.across, candidate.down).box)
+    whole = enclosing(found.box, forecast.corrected(candidate.across, candidate.down).box)
     return replace(found, box=intersection(whole, WHOLE))
+
+
+def _in_depth(before: Candidate, step_s: float, now: Candidate, seconds: float) -> KalmanFilter | None:
+    """The motion of an object that comes nearer or goes further off, from two boxes `step_s` apart.
+
+    At a steady pace its distance changes evenly. Its size and its speed in the picture follow from that.
+    """
+    old, new = before.detection.box, now.detection.box
+    wider, taller = (new[2] - new[0]) / (old[2] - old[0]), (new[3] - new[1]) / (old[3] - old[1])
+    if not (step_s > 0 and (wider > GROWTH < taller or wider < 1 / GROWTH > taller)):
+        return None
+    if any(span.cut_low or span.cut_high for span in (before.across, before.down, now.across, now.down)):
+        return None
+    growth = sqrt(wider * taller)
+    scale = 1 / max(1 - (growth - 1) * seconds / step_s, 0.5)
+    vx, vy = ((b - a) / step_s * growth * scale for a, b in zip(centre(old), centre(new), strict=True))
+    x, y = (axis._replace(size=axis.size * scale) for axis in map(Axis.at, (now.across, now.down)))
+    return KalmanFilter(x, y).moving((vx, vy), 0.2 * hypot(vx, vy))
+
+
+def _forecast_s(gap_s: float) -> float:
+    """For how much of a gap between two inferred frames an object's motion is forecast."""
+    return ONSET_S if gap_s > LONG_GAP_S else max(gap_s, 0.0)
 
 
 def _longer(so_far_s: float, gap_s: float) -> float:

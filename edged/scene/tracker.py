@@ -1,26 +1,26 @@
-"""Which detection is which object."""
+"""Data association: which detection is which object."""
 
 from collections.abc import Sequence
 from heapq import nlargest
+from math import dist
 from typing import NamedTuple
 
 from edged.config.camera import TrackingConfig
-from edged.core.geometry import WHOLE, Box, share_inside
+from edged.core.geometry import WHOLE, Box, Point, share_inside
 from edged.core.prediction import Detection
-from edged.scene.appearance import Appearance
+from edged.scene.appearance import COLOUR_ODDS, Appearance
 from edged.scene.assignment import best_pairs
 from edged.scene.candidates import Candidate, same_object, touching
-from edged.scene.forecast import COLOUR_ODDS, Forecast
-from edged.scene.timing import LONG_GAP_S, Moment
-from edged.scene.track import TrackState, completed
-from edged.scene.velocity_prior import VelocityPrior
+from edged.scene.kalman import KalmanFilter
+from edged.scene.timing import Moment
+from edged.scene.track import RESUME_DISTANCE, Forecast, TrackState, completed
 
 MAX_TRACKS = 300  # Further objects are reported, but followed only when there is room.
 MAX_OPTIONS = 8  # Detections that one track competes for.
 SENIORITY = 3.0  # Log odds by which a confirmed track is preferred when a new one wants the same box.
-# In standard deviations. A lost track's forecast is so wide that it would take any newcomer.
-REACH, LOST_REACH = 3.5, 1.0
-GOOD_FIT = 5.0  # Log odds that an unlikely forecast would hardly beat.
+# In standard deviations. A missed track's forecast is so wide that it would take any newcomer.
+REACH, MISSED_REACH = 3.5, 1.0
+CELLS = 10  # Along each side of the frame. Each keeps the last velocity that was seen in it.
 INFERRED_SHARE = 0.7  # Of a track's box, inside one region.
 
 
@@ -29,7 +29,7 @@ class Match(NamedTuple):
 
     fit: float
     candidate: int
-    forecast: Forecast
+    forecast: KalmanFilter
 
 
 class Tracker:
@@ -37,7 +37,7 @@ class Tracker:
 
     def __init__(self) -> None:
         self.tracks: list[TrackState] = []
-        self._prior = VelocityPrior()
+        self._velocities: dict[tuple[int, int], KalmanFilter] = {}
 
     def update(
         self,
@@ -81,6 +81,14 @@ class Tracker:
                     reported.append((found, started))
         return reported
 
+    def remove_resumed(self, new: TrackState) -> TrackState | None:
+        """Takes out the missed track that an unconfirmed one carries on, if there is one, and returns it."""
+        nearest = min(self.tracks, key=lambda track: track.distance_to(new))
+        if nearest.distance_to(new) > RESUME_DISTANCE:
+            return None
+        self.tracks.remove(nearest)
+        return nearest
+
     def remove_ended(self, tracking: TrackingConfig) -> list[TrackState]:
         """Takes out the tracks that are over, and returns them."""
         ended = [track for track in self.tracks if track.is_over(tracking)]
@@ -94,18 +102,12 @@ class Tracker:
         if not candidates:
             return {}
         boxes = [candidate.detection.box for candidate in candidates]
-        self._watch_crowd([each.detection.box for each in candidates if each.listed], position_s)
         options = []
         for track in self.tracks:
-            inferred = _shows(regions, track.latest.box, INFERRED_SHARE)
-            forecasts = track.forecasts(position_s, self._prior)
-            if not inferred:
-                forecasts = [ahead for ahead in forecasts if _shows(regions, ahead.motion.box, 0.1)]
-            row = _options(track, forecasts, candidates, boxes, position_s)
-            if inferred and all(match.fit < GOOD_FIT for match in row.values()):
-                forecasts += track.unlikely_forecasts(position_s)
-                row = _options(track, forecasts, candidates, boxes, position_s)
-            options.append(row)
+            forecasts = track.forecasts(position_s, self._velocity_near)
+            if not _shows(regions, track.latest.box, INFERRED_SHARE):
+                forecasts = [each for each in forecasts if _shows(regions, each[0].box, 0.1)]
+            options.append(_options(track, forecasts, candidates, boxes))
         bonuses = [SENIORITY * (not track.confirmation and track.misses < 2) for track in self.tracks]
         pairs = best_pairs(
             [
@@ -115,14 +117,10 @@ class Tracker:
         )
         return {self.tracks[row]: options[row][index] for row, index in pairs.items()}
 
-    def _watch_crowd(self, boxes: Sequence[Box], position_s: float) -> None:
-        self._prior.crowd = None
-        seen = [track for track in self.tracks if not track.misses]
-        if boxes and not all(track.foreseen for track in seen):
-            then_s = max(track.latest.moment.position_s for track in seen)
-            if 0 < position_s - then_s <= LONG_GAP_S:
-                before = [track.latest.box for track in seen if track.latest.moment.position_s == then_s]
-                self._prior.find_crowd(before, boxes, position_s - then_s)
+    def _velocity_near(self, here: Point) -> Point | None:
+        """The best guess for an object that was seen once: the velocity that was last seen nearest to it."""
+        nearest = min(self._velocities.values(), key=lambda motion: dist(here, motion.place), default=None)
+        return nearest and (nearest.x.speed, nearest.y.speed)
 
     def _follow(
         self,
@@ -139,8 +137,9 @@ class Tracker:
             # Two known objects may well overlap for a while, but the inner box may also be a mere part.
             candidate = candidate._replace(strong=False)
         track.see(candidate, match.forecast, moment)
-        if track.foreseen > 1:
-            self._prior.learn(track.motion)
+        x, y = track.motion.place
+        if track.on_course > 1 and track.motion.is_moving and 0 <= x < 1 and 0 <= y < 1:
+            self._velocities[int(x * CELLS), int(y * CELLS)] = track.motion
         return found
 
     def _start(self, candidate: Candidate, moment: Moment, crops: Sequence[Box]) -> TrackState | None:
@@ -172,25 +171,17 @@ def _watch_place(
 
 
 def _options(
-    track: TrackState,
-    forecasts: Sequence[Forecast],
-    candidates: Sequence[Candidate],
-    boxes: Sequence[Box],
-    position_s: float,
+    track: TrackState, forecasts: Sequence[Forecast], candidates: Sequence[Candidate], boxes: Sequence[Box]
 ) -> dict[int, Match]:
+    """The candidates that are likelier to be a track's object than a new one, by their index."""
     options: dict[int, Match] = {}
-    for forecast in forecasts:
-        x0, y0, x1, y1 = forecast.motion.reach(LOST_REACH if track.misses > 1 else REACH)
+    for motion, odds in forecasts:
+        x0, y0, x1, y1 = motion.reach(MISSED_REACH if track.misses > 1 else REACH)
         for index in [i for i, b in enumerate(boxes) if b[0] < x1 and b[2] > x0 and b[1] < y1 and b[3] > y0]:
-            best, fit = (
-                options[index].fit if index in options else 0.0,
-                forecast.fit(candidates[index], track.label),
-            )
-            if (
-                fit + COLOUR_ODDS[1] > best
-                and (fit := fit + track.likeness(candidates[index], position_s)) > best
-            ):
-                options[index] = Match(fit, index, forecast)
+            candidate, best = candidates[index], options[index].fit if index in options else 0.0
+            fit = odds + motion.log_likelihood(candidate.across, candidate.down)
+            if fit + COLOUR_ODDS[1] > best and (fit := fit + track.likeness(candidate)) > best:
+                options[index] = Match(fit, index, motion)
     if len(options) > MAX_OPTIONS:
         return dict(nlargest(MAX_OPTIONS, options.items(), key=lambda option: option[1].fit))
     return options

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from edged.core.frame import Picture
-from edged.scene.appearance import Appearance
-from edged.scene.forecast import colour_odds
+from edged.scene.appearance import Appearance, colour_odds
 from tests.scene.watching import BLUE, RED, appearance_of, painted, thing
 
 ONE, OTHER = thing(0.2), thing(0.7, y=1.0)

@@ -60,7 +60,7 @@ def chaos(seed):
         )
         yield scene, config, watcher.events
     watcher.events = []
-    watcher.hold(5.2)
+    watcher.hold(15.2)  # Some are parked.
     yield scene, config, watcher.events
 
 

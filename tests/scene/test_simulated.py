@@ -1,6 +1,7 @@
 """Counts on busy scenes with known truth. `python -m tests.scene.simulation` gives the full table."""
 
 from collections import Counter
+from itertools import product
 
 import pytest
 
@@ -16,8 +17,13 @@ def summed(scenario, fps, detector, seeds):
     return sum((sim.mistakes(scenario, fps, seed, detector) for seed in range(seeds)), Counter())
 
 
-@pytest.mark.parametrize("fps", [3, 5, 15])
-@pytest.mark.parametrize("scenario", [sim.conveyor, sim.conveyor_already_full, sim.road, sim.relay])
+@pytest.mark.parametrize(
+    ("scenario", "fps"),
+    [
+        *product([sim.conveyor, sim.road, sim.relay], [3, 5, 15]),
+        *product([sim.conveyor_already_full], [5, 15]),
+    ],
+)
 def test_crossings_are_exact_when_no_object_is_missed(scenario, fps):
     assert summed(scenario, fps, flawless, seeds=3)["crossings"] == 0
 

@@ -13,11 +13,11 @@ RATES = [2, 3, 5, 10, 30]
 
 
 @pytest.mark.parametrize("fps", RATES)
-def test_a_visit_is_timed_from_first_to_last_sighting_and_ends_2_s_later(fps):
-    watcher = Watcher(fps)
+def test_a_visit_is_timed_from_first_to_last_sighting_and_ends_5_s_later(fps):
+    watcher = Watcher(fps, tracking={})
     watcher.hold(1)
     watcher.hold(5, thing(0.5))
-    watcher.hold(1.4)
+    watcher.hold(4.4)
     assert watcher.story == ["appeared"]
     watcher.hold(0.7)
     appeared, left = watcher.events

@@ -9,10 +9,10 @@ MAT = {"mat": {"points": [[0.4, 0.6], [0.6, 0.6], [0.6, 1], [0.4, 1]]}}
 VISIT = ["appeared", "entered", "exited", "left"]
 
 
-def story(xs, fps=5, shape=None, **settings):
+def story(xs, fps=5, empty_s=3, shape=None, **settings):
     watcher = Watcher(fps, **settings)
     watcher.walk(xs, **(shape or {}))
-    watcher.hold(3)
+    watcher.hold(empty_s)
     return watcher.story
 
 
@@ -68,7 +68,7 @@ def test_person_who_turns_back_on_the_line_is_not_counted():
 
 @pytest.mark.parametrize("fps", [2, 5, 30])
 def test_standing_on_the_border_of_a_zone_is_one_visit(fps):
-    assert story(steps(0.2, 0.4, 2 * fps) + fidgeting(0.4, 30 * fps), fps, zones=MAT) == VISIT
+    assert story(steps(0.2, 0.4, 2 * fps) + fidgeting(0.4, 30 * fps), fps, 16, zones=MAT) == VISIT
 
 
 @pytest.mark.parametrize("x", [0.39, 0.41, 0.51, 0.61])

@@ -16,7 +16,8 @@ RED, BLUE = (220, 40, 40), (40, 60, 230)
 
 
 def camera(**settings):
-    return CameraConfig(source="rtsp://camera.test/stream", **settings)
+    """A short `gone_s` keeps the tables short. `tracking={}` gives the default."""
+    return CameraConfig(source="rtsp://camera.test/stream", **{"tracking": {"gone_s": 2}} | settings)
 
 
 def thing(x, y=0.8, width=0.1, height=0.3, label="person", score=0.8):
