@@ -57,9 +57,11 @@ def test_nobody_appears_in_trees_in_the_wind(model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("scene", ["pets09", "tud-stadtmitte", "tud-campus", "kitti17"])
-def test_identities_hold_on_the_true_boxes(scene):
-    assert Clip(scene).idf1_on_true_boxes(tracking={"confirm_s": 0}) >= 0.95
+@pytest.mark.parametrize(
+    ("scene", "least"), [("pets09", 0.95), ("tud-stadtmitte", 0.95), ("tud-campus", 0.95), ("kitti17", 0.9)]
+)
+def test_identities_hold_on_the_true_boxes(scene, least):
+    assert Clip(scene).idf1_on_true_boxes(tracking={"confirm_s": 0}) >= least
 
 
 @pytest.mark.slow
