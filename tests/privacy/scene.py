@@ -33,7 +33,8 @@ def patches(rgb):
         name: cv2.inRange(rgb, np.int32(each) // 2 - 10, np.int32(each) + 50)
         for name, each in COLOURS.items()
     }
-    return {name for name, pixels in near.items() if cv2.countNonZero(pixels) > 30}
+    # Specks do not count, since a JPEG has some beside a green label.
+    return {name for name, pixels in near.items() if cv2.erode(pixels, np.ones((5, 5), np.uint8)).any()}
 
 
 def pictures_in(data):
