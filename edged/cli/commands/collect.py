@@ -69,7 +69,7 @@ def command(
     objects: bool,
     as_json: bool,
 ) -> None:
-    """Save pictures of a camera, a zone or tracked objects to teach from.
+    """Save pictures of a camera or a zone to teach from.
 
     They come from the running daemon, or else from the camera. A picture that is nearly the same as one in
     FOLDER is skipped. Ctrl-C ends it.
