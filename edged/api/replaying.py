@@ -61,11 +61,10 @@ class UnknownCamera(InputError):
 class Replayer:
     """One camera of a config, with its model loaded. It needs no broker and keeps no state."""
 
-    def __init__(self, file: ConfigFile, name: str | None, state_dir: Path | None = None) -> None:
-        """The marks in `state_dir` apply, or else those in the config's."""
+    def __init__(self, file: ConfigFile, name: str | None) -> None:
         self.name = _chosen(file, name)
         try:
-            self._marks = read_marks(state_dir or file.config.state_dir)
+            self._marks = read_marks(file.state_dir)
         except EdgedError as error:
             log.warning("no marks apply: %s", error)
             self._marks = []

@@ -4,8 +4,8 @@ from typing import TextIO
 
 import click
 
+from edged.config.installed import SERVICE_CONFIG, SERVICE_USER
 from edged.core.text import printable
-from edged.doctor.account import SERVICE_CONFIG, SERVICE_USER
 from edged.doctor.finding import Finding
 
 _COLOURS = {"pass": "green", "fail": "red", "warn": "yellow", "in_use": "cyan"}

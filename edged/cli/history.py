@@ -13,7 +13,6 @@ from edged.config.schema import Config
 from edged.core.errors import EdgedError
 from edged.core.payloads import Json
 from edged.daemon.control import ask
-from edged.doctor.account import SERVICE_STATE, is_for_service
 from edged.events.reader import Reader
 from edged.events.spreadsheet import to_csv
 
@@ -35,20 +34,15 @@ def history_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def state_dir_of(config_path: Path, config: Config) -> Path:
-    """The state folder that the daemon has with this config. The service's is not this user's."""
-    is_services = is_for_service(config_path) and "state_dir" not in config.model_fields_set
-    return SERVICE_STATE if is_services else config.state_dir
-
-
 def open_history(config_path: Path, camera: str | None) -> tuple[Config, Reader]:
     """Returns a config and its history, once a running daemon has written all that it knows."""
-    config = load_config(config_path).config
+    file = load_config(config_path)
+    config = file.config
     try:
         answer = ask(config_path, "history") or {}
     except EdgedError as error:
         answer = {"problem": str(error)}
-    history = Reader(Path(answer.get("state_dir", state_dir_of(config_path, config))))
+    history = Reader(Path(answer.get("state_dir", file.state_dir)))
     history.check_camera(camera, config.cameras)
     if problem := answer.get("problem"):
         click.echo(f"The latest events may be missing: {problem}", err=True)

@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from edged.doctor.account import SERVICE_CONFIG, environment_beside
+from edged.config.installed import SERVICE_CONFIG
+from edged.doctor.account import environment_beside
 
 INVALID_CONFIG = 78  # EX_CONFIG, the exit status on which systemd does not restart the service.
 SIDES = range(64, 1281, 32)  # Of a detector's input.

@@ -3,7 +3,6 @@
 import click
 
 from edged.api.replaying import MAX_INFERENCE_MS, Replayer, UnknownCamera
-from edged.cli.history import state_dir_of
 from edged.cli.options import NumberRange
 from edged.config.loader import ConfigFile
 
@@ -22,6 +21,6 @@ inference_ms_option = click.option(
 def open_replayer(file: ConfigFile, name: str | None) -> Replayer:
     """Loads the models of the camera that --camera names. A wrong name is a usage error."""
     try:
-        return Replayer(file, name, state_dir_of(file.path, file.config))
+        return Replayer(file, name)
     except UnknownCamera as error:
         raise click.UsageError(str(error)) from None

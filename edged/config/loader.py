@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from edged.config.camera import CameraConfig
+from edged.config.installed import default_state_dir
 from edged.config.schema import Config
 from edged.config.syntax import QUOTE_IT, Document, Mistake
 from edged.config.values import Section
@@ -52,6 +53,11 @@ class ConfigFile:
     def sha256(self) -> str:
         """The hash of the file's bytes."""
         return hashlib.sha256(self.content).hexdigest()
+
+    @property
+    def state_dir(self) -> Path:
+        """Where this config's daemon keeps its state. The service's folder is not this user's."""
+        return _state_dir(self.config, self.path)
 
     def error(self, mistakes: Mistakes) -> ConfigError:
         """An error that gives each mistake at the line of its key."""
@@ -104,7 +110,7 @@ def parse_config(content: bytes, path: Path) -> ConfigFile:
         raise _error(path, document, mistakes_of(error)) from None
     if mistakes := [*_missing_models(config), *_saving_without_history(config), *_missing_location(config)]:
         raise _error(path, document, mistakes)
-    cameras = {name: _with_defaults(config, camera) for name, camera in config.cameras.items()}
+    cameras = {name: _with_defaults(config, camera, path) for name, camera in config.cameras.items()}
     return ConfigFile(path, content, document, config.model_copy(update={"cameras": cameras}))
 
 
@@ -192,12 +198,16 @@ def _missing_location(config: Config) -> Iterable[tuple[KeyPath, str]]:
                 yield (section, name, "hours"), f"sunrise and sunset depend on the device's place; {fix}"
 
 
-def _with_defaults(config: Config, camera: CameraConfig) -> CameraConfig:
+def _state_dir(config: Config, path: Path) -> Path:
+    return config.state_dir if "state_dir" in config.model_fields_set else default_state_dir(path)
+
+
+def _with_defaults(config: Config, camera: CameraConfig, path: Path) -> CameraConfig:
     """The camera with the defaults that depend on the rest of the config."""
     update: dict[str, object] = {"model": camera.model or _default_model(config, camera)}
     if "snapshots" not in camera.model_fields_set:
         update["snapshots"] = bool(config.mqtt.home_assistant) and not camera.private
-    return camera.remembering_in(config.state_dir).model_copy(update=update)
+    return camera.remembering_in(_state_dir(config, path)).model_copy(update=update)
 
 
 def _default_model(config: Config, camera: CameraConfig) -> str | None:

@@ -1,8 +1,6 @@
 """The top level of the config file."""
 
-import os
 import socket
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -11,6 +9,7 @@ from edged.config.alerts import MAX_ADDRESSES, MAX_ALERTS, AlertConfig
 from edged.config.camera import CameraConfig
 from edged.config.history import HistoryConfig
 from edged.config.hook import Hook
+from edged.config.installed import default_state_dir
 from edged.config.model import ModelConfig
 from edged.config.network import HttpConfig, MqttConfig
 from edged.config.values import FilePath, Lower, Name, Number, Section, Switch, fit_name
@@ -28,13 +27,6 @@ def default_device() -> str:
     """The device's name when the config gives none: the host name."""
     name = fit_name(socket.gethostname())
     return f"{name}-1" if name in RESERVED_NAMES else name
-
-
-def default_state_dir() -> Path:
-    """The state folder when the config names none: systemd's, or the user's own."""
-    if from_systemd := os.environ.get("STATE_DIRECTORY"):
-        return Path(from_systemd.split(":")[0])
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "edged"
 
 
 def _or_disabled(section: object) -> object:

@@ -17,11 +17,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from edged.config.installed import SERVICE_USER
 from edged.core.commands import Command
 from edged.core.errors import ConfigError, EdgedError
 from edged.core.payloads import Json, dumps
 from edged.core.watchdog import heartbeat, start_thread
-from edged.daemon import SERVICE_USER
 
 ANSWER_TIMEOUT_S = 240.0  # A Flex model can take minutes to load on a Pi.
 

@@ -4,16 +4,14 @@ import os
 import pwd
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from edged.config.installed import SERVICE_STATE, SERVICE_USER, is_for_service
 from edged.core.errors import EdgedError
 from edged.core.text import read_bytes
-from edged.daemon import SERVICE_USER as SERVICE_USER
 
-SERVICE_CONFIG = Path("/etc/edged/edged.yaml")
-SERVICE_STATE = Path("/var/lib/edged")
 MAX_ENVIRONMENT_BYTES = 64 * 1024
 
 _TEMPORARY = (Path("/tmp"), Path("/var/tmp"))  # PrivateTmp=
@@ -54,14 +52,6 @@ class Account:
             os.setuid(self.uid)
         os.chdir("/")
         _set_environment(self.environment)
-
-
-def is_for_service(config_path: Path) -> bool:
-    """Whether the service is installed, and this config is in its folder."""
-    with suppress(KeyError):
-        pwd.getpwnam(SERVICE_USER)
-        return config_path.absolute().parent == SERVICE_CONFIG.parent
-    return False
 
 
 def find_account(config_path: Path, user: str | None) -> Account | None:

@@ -6,12 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from edged.config.camera import CameraConfig
+from edged.config.installed import SERVICE_USER, is_for_service
 from edged.config.loader import ConfigFile
 from edged.config.model import DelegateLibrary, ModelConfig
 from edged.core.errors import EdgedError
 from edged.doctor import machine, parts
 from edged.doctor.access import READ, denials
-from edged.doctor.account import SERVICE_USER, Account, is_for_service
+from edged.doctor.account import Account
 from edged.doctor.finding import Finding
 from edged.doctor.running import Running, find_running
 from edged.doctor.settings import Settings, read_settings

@@ -14,10 +14,11 @@ from pathlib import Path
 import psutil
 
 from edged import __version__
+from edged.config.installed import SERVICE_STATE
 from edged.config.network import MqttConfig
 from edged.core.payloads import Json
 from edged.daemon.system import System
-from edged.doctor.account import SERVICE_STATE, Account
+from edged.doctor.account import Account
 from edged.doctor.finding import Finding
 from edged.doctor.isolation import run_isolated
 from edged.events.database import FILE_NAME

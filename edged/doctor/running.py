@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from edged.config.installed import SERVICE_CONFIG
 from edged.core.errors import EdgedError
 from edged.core.payloads import Json
 from edged.daemon.control import ask
-from edged.doctor.account import SERVICE_CONFIG
 from edged.doctor.finding import Finding, failure
 
 

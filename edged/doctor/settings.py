@@ -10,10 +10,11 @@ from pydantic import ValidationError
 
 from edged.config.camera import CameraConfig
 from edged.config.document import parse
+from edged.config.installed import default_state_dir
 from edged.config.loader import MAX_CONFIG_BYTES, AnySection, ConfigFile, load_config
 from edged.config.model import ModelConfig
 from edged.config.network import MqttConfig
-from edged.config.schema import MAX_CAMERAS, MAX_MODELS, default_device, default_state_dir
+from edged.config.schema import MAX_CAMERAS, MAX_MODELS, default_device
 from edged.config.syntax import Mistake
 from edged.config.values import FilePath, Name, Section
 from edged.core.errors import ConfigError, InputError, UnsetVariable
@@ -47,8 +48,8 @@ def read_settings(path: Path, account: Account | None) -> Settings:
             file = load_config(path)
         except ConfigError as error:
             return replace(_salvage(path), mistakes=tuple(_mistakes(error, account)))
-    config = file.config
-    return Settings(config.device, config.state_dir, config.mqtt, config.models, config.cameras, file)
+        config = file.config
+        return Settings(config.device, file.state_dir, config.mqtt, config.models, config.cameras, file)
 
 
 def _mistakes(error: ConfigError, account: Account | None) -> Iterator[Finding]:
@@ -61,7 +62,7 @@ def _mistakes(error: ConfigError, account: Account | None) -> Iterator[Finding]:
 
 
 def _salvage(path: Path) -> Settings:
-    defaults = Settings(default_device(), default_state_dir())
+    defaults = Settings(default_device(), default_state_dir(path))
     try:
         data = parse(read_text(path, MAX_CONFIG_BYTES)).data
     except (InputError, Mistake):

@@ -73,7 +73,7 @@ def open_http(source: Source, password: str, pause: Callable[[], None], timeout_
 
     with (
         explained(timeout_s),
-        open_container(url, response.url, timeout_s, is_hls, io_open=io_open) as stream,
+        open_container(source, response.url, timeout_s, is_hls, io_open=io_open) as stream,
     ):
         yield stream
 

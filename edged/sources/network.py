@@ -8,12 +8,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 import av
 
-from edged.config.source import Source
+from edged.config.source import Source, Trust
 from edged.core.errors import SourceError
 from edged.sources import tls
 from edged.sources.containers import LIVE_OPTIONS, live_stream
@@ -107,23 +108,23 @@ def open_network(
         target = source.address.replace("://", f"://{login}", 1)
         if url.scheme in ("rtsps", "rtmps"):
             port = stack.enter_context(tls.tunnel(_server(source.address), timeout_s, source.trust))
-            path = source.address.split(url.netloc, 1)[1]
+            path = source.address.partition("://")[2].removeprefix(url.netloc)
             target = f"{url.scheme[:-1]}://{login}127.0.0.1:{port}{path}"
             # Nothing may go around the tunnel: neither video over UDP, nor a redirect to another TLS server.
             options = options | {"rtsp_transport": "tcp", "protocol_whitelist": "tcp,rtmp"}
-        yield stack.enter_context(open_container(source.address, target, timeout_s, segmented, options))
+        yield stack.enter_context(open_container(source, target, timeout_s, segmented, options))
 
 
 @contextmanager
 def open_container(
-    address: str,
+    source: Source,
     target: str,
     timeout_s: float,
     segmented: bool,
     options: dict[str, str] = _OPTIONS,
     io_open: Callable[..., Any] | None = None,
 ) -> Iterator[Stream]:
-    """Has FFmpeg open `target`, which leads to `address`. With `io_open`, that does all the fetching."""
+    """Has FFmpeg open `target`, which leads to the source. With `io_open`, that does all the fetching."""
     started, silence_s = time.monotonic(), MAX_TIMEOUT_S if segmented else TIMEOUT_S
     options = options | ({"http_persistent": "0"} if io_open else {})
     try:
@@ -137,35 +138,35 @@ def open_container(
     except av.FFmpegError as error:
         # The error's own text holds the URL, and so the password.
         timed_out = time.monotonic() - started >= timeout_s
-        raise (_explain_silence(address, timeout_s) if timed_out else _explain(error, address)) from None
+        raise (_explain_silence(source, timeout_s) if timed_out else _explain(error, source)) from None
     with container:
         if not container.streams.video and time.monotonic() - started >= timeout_s:
             raise SlowAnswer(timeout_s)
         yield replace(live_stream(container, container.demux(), silence_s), segmented=segmented)
 
 
-def _explain_silence(address: str, timeout_s: float) -> SourceError:
+def _explain_silence(source: Source, timeout_s: float) -> SourceError:
     """The error for a timeout: a camera that takes a connection is slow, and any other is away."""
     try:
-        socket.create_connection(_server(address), _DIAGNOSIS_S).close()
+        socket.create_connection(_server(source.address), _DIAGNOSIS_S).close()
     except OSError as error:
         return explain_network(error)
     return SlowAnswer(timeout_s)
 
 
-def _explain(error: av.FFmpegError, address: str) -> SourceError:
+def _explain(error: av.FFmpegError, source: Source) -> SourceError:
     if isinstance(error, av.HTTPNotFoundError):
         return NoSuchStream("there is no stream at this path (404); check the part after the host")
     if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError):
-        digest = _ask(address).digest
+        digest = _ask(source).digest
         if digest and not digest.startswith("MD5"):
             return SourceError(
                 f"the camera asks for a {digest} login, which is not supported for RTSP",
                 fix="set its RTSP digest algorithm to MD5",
             )
         return LoginRefused()
-    if isinstance(error, av.HTTPOtherClientError | av.HTTPServerError) and address.startswith("rtsp"):
-        return _explain_refusal(_ask(address).status, 503 if isinstance(error, av.HTTPServerError) else 453)
+    if isinstance(error, av.HTTPOtherClientError | av.HTTPServerError) and source.kind == "rtsp":
+        return _explain_refusal(_ask(source).status, 503 if isinstance(error, av.HTTPServerError) else 453)
     if isinstance(error, OSError) and error.errno and error.errno != errno.EIO:  # EIO says nothing.
         return explain_network(OSError(error.errno, os.strerror(error.errno)))
     return NoSuchStream(f"gives no video ({error.strerror}); check the scheme, the port and the path")
@@ -180,10 +181,10 @@ def _explain_refusal(status: int | None, usual: int) -> SourceError:
     return NoSuchStream(f"the camera answered RTSP {status}; check the path, and the camera's own log")
 
 
-def _ask(address: str) -> RtspResponse:
-    if address.startswith("rtsp"):
+def _ask(source: Source) -> RtspResponse:
+    if source.kind == "rtsp":
         with suppress(OSError):
-            return describe(address, TIMEOUT_S)
+            return describe(source.address, TIMEOUT_S, source.trust)
     return RtspResponse()
 
 
@@ -192,20 +193,19 @@ def _server(address: str) -> tls.Server:
     return url.hostname or "", url.port or _PORTS[url.scheme]
 
 
-def describe(address: str, timeout_s: float) -> RtspResponse:
+def describe(address: str, timeout_s: float, trust: Trust | None = None) -> RtspResponse:
     """Asks what FFmpeg's errors leave out, with no login, which could lock an account. Raises OSError."""
-    head = b""
-    with socket.create_connection(_server(address), timeout_s) as connection, suppress(OSError):
-        secured = tls.unverified().wrap_socket(connection) if address.startswith("rtsps") else connection
-        with secured:
-            secured.sendall(
-                f"DESCRIBE {address} RTSP/1.0\r\nCSeq: 1\r\nAccept: application/sdp\r\n\r\n".encode()
-            )
-            deadline = time.monotonic() + timeout_s
-            while b"\r\n\r\n" not in head and time.monotonic() < deadline:
-                if not (chunk := secured.recv(MAX_ANSWER_BYTES - len(head))):
-                    break
-                head += chunk
+    server, head = _server(address), b""
+    # The path may hold a secret too, so this connection is checked like any other.
+    connect = partial(tls.connect, trust=trust) if address.startswith("rtsps") else socket.create_connection
+    with connect(server, timeout_s) as connection, suppress(OSError):
+        request = f"DESCRIBE {address} RTSP/1.0\r\nCSeq: 1\r\nAccept: application/sdp\r\n\r\n"
+        connection.sendall(request.encode())
+        deadline = time.monotonic() + timeout_s
+        while b"\r\n\r\n" not in head and time.monotonic() < deadline:
+            if not (chunk := connection.recv(MAX_ANSWER_BYTES - len(head))):
+                break
+            head += chunk
     return parse_response(head)
 
 

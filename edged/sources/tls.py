@@ -87,16 +87,19 @@ def _recall(memory: Path | None) -> tuple[str, ...] | None:
         return (_unsaved.get(memory) or memory.read_text("latin-1").strip(),) if memory else None
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except OSError:  # Whoever may not read the state folder cannot tell a first sight.
-        return ()
+    except OSError as error:  # Without it, a first sight cannot be told from an impostor.
+        problem = f"cannot read {memory}, so its certificate cannot be checked: {error.strerror}"
+        raise SourceError(problem, fix="use sudo, or give the camera the key tls") from None
 
 
 def _remember(memory: Path, accepted: str) -> None:
-    if memory in _unsaved or _recall(memory) != (accepted,):
-        _unsaved[memory] = accepted
-        with suppress(OSError):  # Tried again at the next connection.
-            write_atomically(memory, f"{accepted}\n".encode(), 0o644)  # Root's tools write it too.
-            _unsaved.pop(memory, None)
+    with suppress(SourceError):
+        if memory not in _unsaved and _recall(memory) == (accepted,):
+            return
+    _unsaved[memory] = accepted
+    with suppress(OSError):  # Tried again at the next connection.
+        write_atomically(memory, f"{accepted}\n".encode(), 0o644)  # Root's tools write it too.
+        _unsaved.pop(memory, None)
 
 
 @contextmanager

@@ -14,8 +14,8 @@ import pytest
 from click.testing import CliRunner
 
 from edged.cli import archive
-from edged.cli.commands import restore
 from edged.cli.main import edged
+from edged.config import installed
 from edged.config.loader import load_config
 from edged.doctor import account
 from edged.events.reader import Reader
@@ -162,13 +162,16 @@ def test_a_card_that_takes_no_more_writes_can_be_backed_up(tmp_path, end, fault)
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
 def test_the_service_owns_its_state_and_can_read_its_config(backup, tmp_path, monkeypatch):
     monkeypatch.setattr(account, "SERVICE_USER", "nobody")
-    monkeypatch.setattr(account, "SERVICE_CONFIG", path := tmp_path / "etc/edged.yaml")
-    monkeypatch.setattr(restore, "SERVICE_STATE", state := tmp_path / "var/edged")
+    monkeypatch.setattr(installed, "SERVICE_USER", "nobody")
+    monkeypatch.setattr(installed, "SERVICE_CONFIG", path := tmp_path / "etc/edged.yaml")
+    monkeypatch.setattr(installed, "SERVICE_STATE", state := tmp_path / "var/edged")
     monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path / "old/state"))
     (old := tmp_path / "old/edged.yaml").write_text(old.read_text().replace("state_dir: state", ""))
     old.chmod(0o600)
     (tmp_path / "old/environment").chmod(0o600)
-    assert (run("backup", "-c", old, backup)[0], run("restore", "-c", path, backup)[0]) == (0, 0)
+    assert run("backup", "-c", old, backup)[0] == 0
+    monkeypatch.delenv("STATE_DIRECTORY")
+    assert run("restore", "-c", path, backup)[0] == 0
     user = pwd.getpwnam("nobody")
     assert [each.stat().st_uid for each in (state, *state.rglob("*"))] == [user.pw_uid] * 5
     assert (path.stat().st_uid, path.stat().st_gid, path.stat().st_mode & 0o777) == (0, user.pw_gid, 0o640)

@@ -425,7 +425,8 @@ def test_a_private_folder_elsewhere_is_not_to_be_opened_up(tmp_path):
 def test_only_a_config_in_the_services_folder_is_tried_as_the_service(tmp_path, monkeypatch):
     needs.root()
     monkeypatch.setattr("edged.doctor.account.SERVICE_USER", "nobody")
-    monkeypatch.setattr("edged.doctor.account.SERVICE_CONFIG", tmp_path / "edged.yaml")
+    monkeypatch.setattr("edged.config.installed.SERVICE_USER", "nobody")
+    monkeypatch.setattr("edged.config.installed.SERVICE_CONFIG", tmp_path / "edged.yaml")
     monkeypatch.chdir(tmp_path)
     assert find_account(Path("next.yaml"), None).name == "nobody"
     assert find_account(tmp_path / "mine/edged.yaml", None) is None

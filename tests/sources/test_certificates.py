@@ -7,10 +7,13 @@ from contextlib import closing, contextmanager
 from itertools import islice
 
 import pytest
+from click.testing import CliRunner
 
+from edged.cli.commands import collect
+from edged.config import installed
 from edged.config.loader import parse_config
 from edged.core.errors import ConfigError, SourceError
-from edged.sources import tls
+from edged.sources import network, tls
 from edged.sources.reader import Reader
 from tests.sources.clips import jpeg, make, number_in
 from tests.support.certificates import Authority
@@ -210,3 +213,48 @@ def test_a_damaged_memory_is_no_first_sight(tmp_path, camera, damage):
 def test_a_mistaken_key_is_named(tmp_path, url, key, message):
     with pytest.raises(ConfigError, match=message):
         configured(tmp_path, url, key)
+
+
+def test_a_redirect_to_plain_http_is_sent_no_login(tmp_path, camera):
+    with HttpCamera(jpeg, LOGIN) as plain:
+        camera.redirect = plain.url("stream")
+        with pytest.raises(SourceError, match="plain http"):
+            read(tmp_path, camera.url("stream"))
+    assert not any(plain.authorizations)
+
+
+def test_the_question_after_a_refusal_goes_only_to_the_known_certificate(tmp_path, camera, impostor):
+    """It holds the path, in which some cameras take a token."""
+    read(tmp_path, camera.url("stream"))
+    camera.show(impostor)
+    source = configured(tmp_path, camera.url("stream?token=abc").replace("https", "rtsps")).source
+    with pytest.raises(SourceError, match="not the one that edged knows"):
+        network._ask(source)
+
+
+def test_a_command_run_with_the_services_config_knows_what_the_service_knows(
+    tmp_path, camera, impostor, monkeypatch
+):
+    (state := tmp_path / "var").mkdir()
+    read(state, camera.url("stream"))
+    monkeypatch.delenv("STATE_DIRECTORY", raising=False)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "mine"))
+    monkeypatch.setattr(installed, "SERVICE_USER", "nobody")
+    monkeypatch.setattr(installed, "SERVICE_CONFIG", path := tmp_path / "edged.yaml")
+    monkeypatch.setattr(installed, "SERVICE_STATE", state)
+    monkeypatch.setattr("edged.cli.commands.collect.FIRST_PICTURE_S", 3)
+    door = f"{{source: '{camera.url('stream')}', username: anna, password: s3cret}}"
+    path.write_text(f"models: {{m: {{path: m.tflite}}}}\ncameras: {{door: {door}}}")
+    camera.show(impostor)
+    camera.paths.clear()
+    result = CliRunner().invoke(
+        collect.command, ["-c", str(path), "door", str(tmp_path / "out"), "--count=1"]
+    )
+    assert (camera.paths, "no login was sent" in result.output) == ([], True)
+
+
+def test_a_memory_that_cannot_be_read_is_named(tmp_path, camera):
+    (tmp_path / f"certificate-127.0.0.1-{camera.server_port}").mkdir()
+    with pytest.raises(SourceError, match=r"cannot read .*certificate-127"):
+        read(tmp_path, camera.url("stream"))
+    assert not camera.paths

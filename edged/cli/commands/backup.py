@@ -15,7 +15,6 @@ import click
 from pydantic import BaseModel
 
 from edged.cli import archive
-from edged.cli.history import state_dir_of
 from edged.cli.options import config_option
 from edged.config.hook import HookFunction
 from edged.config.loader import ConfigFile, load_config
@@ -67,7 +66,7 @@ def _write(config: ConfigFile, scratch: Path, target: Path) -> Path:
     answer = ask(config.path, "history") or {}  # Which has a running daemon commit what it knows.
     if problem := answer.get("problem"):
         click.echo(f"The latest events may be missing: {problem}", err=True)
-    state_dir = Path(answer.get("state_dir", state_dir_of(config.path, config.config)))
+    state_dir = Path(answer.get("state_dir", config.state_dir))
     if not state_dir.exists():
         click.echo(f"There is no state in {state_dir} yet.", err=True)
     files = chain[tuple[str, IO[bytes]]](

@@ -14,11 +14,12 @@ from edged.cli.setup.answers import TypedAddress, live_page_keys
 from edged.cli.setup.folder import ConfigFolder
 from edged.cli.setup.questions import DEFAULT_MODEL, ask_live_page
 from edged.cli.setup.text import config_text
+from edged.config.installed import is_for_service
 from edged.config.loader import parse_config
 from edged.config.schema import RESERVED_NAMES, default_device
 from edged.config.values import fit_name, read_secret
 from edged.core.errors import EdgedError
-from edged.doctor.account import find_account, is_for_service
+from edged.doctor.account import find_account
 
 _FILE = click.Path(path_type=Path, readable=False)
 

@@ -17,10 +17,10 @@ import click
 
 from edged.cli import archive
 from edged.cli.options import config_option
-from edged.config.schema import default_state_dir
+from edged.config.installed import default_state_dir
 from edged.core.errors import EdgedError
 from edged.core.files import PARTIAL_SUFFIX, make_private
-from edged.doctor.account import SERVICE_STATE, find_account
+from edged.doctor.account import find_account
 
 _STATE = re.compile(r"\.sqlite3|^last-good$|\.partial$")  # What shows that a folder is edged's.
 
@@ -44,8 +44,7 @@ def _restore(file: Path, config_path: Path, stack: ExitStack) -> None:
     if config_path.is_dir():
         raise EdgedError(f"{config_path} is a folder", fix="name the config with -c, as in edged.yaml")
     folder, account = config_path.parent, find_account(config_path, None)
-    state_dir = SERVICE_STATE if account else default_state_dir()
-    state_dir = folder / Path(manifest["state_dir"] or state_dir).expanduser()
+    state_dir = folder / Path(manifest["state_dir"] or default_state_dir(config_path)).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
     own = [entry for entry in _hold(state_dir, stack) if not _holds(entry, config_path, file)]
     is_state = not manifest["state_dir"] or any(_STATE.search(entry.name) for entry in own)

@@ -14,9 +14,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from edged.config.installed import default_state_dir
 from edged.config.loader import ConfigFile, named_state_dir, parse_config
 from edged.config.model import ModelConfig
-from edged.config.schema import Config, default_state_dir
+from edged.config.schema import Config
 from edged.core.child import Child
 from edged.core.errors import EdgedError
 from edged.core.files import PARTIAL_SUFFIX, write_atomically
