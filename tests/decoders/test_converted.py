@@ -42,7 +42,7 @@ def shares(prediction):
 def test_float_input_gets_the_range_that_its_first_layers_expect(name, scaling):
     recipe = recipe_of(FOLDER / f"{name}.tflite")
     assert recipe.picture.normalization == scaling
-    assert "set `normalize`" in recipe.guesses[-1]
+    assert "correct that with `normalize`" in recipe.guesses[-1]
 
 
 @pytest.mark.parametrize(

@@ -190,7 +190,7 @@ def test_settings_override_the_guess(path):
     settings = {"normalize": {"mean": [10, 20, 30], "std": 2}, "channels": "bgr"}
     assert filled(classifier(path, square(8)), (50, 100, 200), **settings)[0, 0, 0].tolist() == [95, 40, 10]
     assert recipe_of(path, **settings).guesses == ()
-    assert "set `normalize`" in recipe_of(path).guesses[0]
+    assert "correct that with `normalize`" in recipe_of(path).guesses[0]
 
 
 def test_long_series_of_readings_is_no_picture(path):
