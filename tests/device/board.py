@@ -93,9 +93,14 @@ def booted(files):
         for name, text in _UNITS.items():
             (root / "etc/systemd/system" / name).write_text(text)
         machine = stack.enter_context(_machine(root, console))
-        wait_for(lambda: (root / _SOCKET).exists() or machine.poll() is not None, console.read_text)
+        wait_for(lambda: _listens(root / _SOCKET) or machine.poll() is not None, console.read_text)
         assert machine.poll() is None, console.read_text()
         yield Board(root)
+
+
+def _listens(path):
+    with socket.socket(socket.AF_UNIX) as shell:
+        return shell.connect_ex(str(path)) == 0
 
 
 @contextmanager
