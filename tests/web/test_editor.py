@@ -43,6 +43,8 @@ class Editor:
         assert device.reload() is None
         self.device, self.page = device, open_page(device.http.link, **options)
         expect(self.page.locator(".sketch .zones")).to_have_count(1)
+        # On a busy machine a problem comes and goes, which would move the picture in mid-drag.
+        self.page.locator("#problems").evaluate("list => { list.hidden = true }")
 
     def at(self, x, y):
         area = self.page.locator(".sketch").bounding_box()
