@@ -18,6 +18,7 @@ from edged.config.loader import section_from
 from edged.config.model import ModelConfig
 from edged.core.errors import InputError, ModelError, TooLarge, blaming
 from edged.core.frame import Picture
+from edged.core.geometry import Size
 from edged.core.payloads import result_json
 from edged.core.prediction import Prediction, Task
 from edged.imaging import pictures
@@ -121,9 +122,7 @@ class Model:
     def __repr__(self) -> str:
         return f"<edged.Model {self._model.name}: {self.task}, {len(self.labels)} labels>"
 
-    def _result(
-        self, prediction: Prediction, size: pictures.Size | None = None, file: Path | None = None
-    ) -> Result:
+    def _result(self, prediction: Prediction, size: Size | None = None, file: Path | None = None) -> Result:
         fields: dict[str, Any] = vars(prediction) | {"labels": prediction.labels or self.labels}
         return Result(**fields, model=self._model.name, size=size, input=file)
 

@@ -17,7 +17,8 @@ from edged.config.document import parse
 from edged.config.loader import mistakes_of
 from edged.config.model import DECODERS, ModelConfig
 from edged.config.syntax import Mistake
-from edged.model.catalog import Size, find_model
+from edged.core.geometry import Size
+from edged.model.catalog import find_model
 from edged.model.model import Model
 from edged.runtime.workers import Workers
 

@@ -5,6 +5,7 @@ from math import hypot
 
 Point = tuple[float, float]
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1
+Size = tuple[int, int]  # width, height, in pixels
 Polygon = Sequence[Point]
 Mask = tuple[Polygon, ...]  # The areas of a camera that nobody is to see.
 

@@ -19,6 +19,11 @@ class Scaling:
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
+    @property
+    def ends(self) -> Tensor:
+        """The numbers that the model is given for black and for white, in each channel."""
+        return np.asarray((np.array([[0], [255]]) - self.mean) / self.std)
+
     def __str__(self) -> str:
         mean, std = (", ".join(f"{number:.4g}" for number in numbers) for numbers in (self.mean, self.std))
         return f"{{mean: [{mean}], std: [{std}]}}" if "," in mean + std else f"{{mean: {mean}, std: {std}}}"

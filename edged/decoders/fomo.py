@@ -6,9 +6,8 @@ import numpy as np
 from edged.core.model import Tensors
 from edged.core.prediction import Prediction
 from edged.core.quantization import dequantize
-from edged.decoders.decoder import MAX_DETECTIONS, Context, Decoder, Evidence, ShapeMismatch
+from edged.decoders.decoder import MAX_DETECTIONS, Context, Decoder, Evidence, ShapeMismatch, find_grid
 from edged.decoders.graph import UNIT_RANGE, activation, upsamples
-from edged.decoders.grid import find_grid
 from edged.decoders.labels.order import Classes
 
 _NEEDED = "one output of [1, rows, columns, 1 + classes]"

@@ -5,9 +5,8 @@ import numpy as np
 from edged.core.model import Tensor, Tensors
 from edged.core.prediction import Prediction
 from edged.core.quantization import dequantize, is_quantized, real_range
-from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch
+from edged.decoders.decoder import Context, Decoder, Evidence, ShapeMismatch, find_grid
 from edged.decoders.graph import UNIT_RANGE, activation, is_u_net
-from edged.decoders.grid import find_grid
 from edged.decoders.input_format import SIGNED
 
 _NEEDED = "one output of [1, height, width, 3] or [1, height, width, 1]"

@@ -145,6 +145,5 @@ def _whole_range(tensor: TensorInfo) -> Scaling:
 
 def _distance(tensor: TensorInfo, scaling: Scaling) -> float:
     """How far the ends of the tensor's range are from black and white, as a share of the span."""
-    ends = (np.array([[0], [255]]) - np.array(scaling.mean)) / np.array(scaling.std)
-    low, high = real_range(tensor)
+    ends, (low, high) = scaling.ends, real_range(tensor)
     return float(max(abs(low - ends.min()), abs(high - ends.max())) / np.ptp(ends))

@@ -22,8 +22,9 @@ from edged.decoders.labels.order import align, has_background
 from edged.decoders.labels.sources import (
     configured_labels,
     exported_size,
-    neighbouring_labels,
+    labels_beside,
     packed_labels,
+    read_label_file,
     ultralytics_export,
 )
 from edged.decoders.mediapipe import MediaPipe
@@ -107,7 +108,7 @@ def recognise(info: ModelInfo, config: ModelConfig) -> Recipe:
 def _labels_beside(info: ModelInfo, notes: _Notes) -> LabelList | None:
     """Reads the file beside it. Nobody asked for that file, so a fault in it does not stop the model."""
     try:
-        return neighbouring_labels(info)
+        return read_label_file(path) if (path := labels_beside(info.path)) else None
     except InputError as error:
         notes.guesses.append(f"{error}. It is not used; mend it, or set `labels`")
         return None

@@ -5,9 +5,8 @@ import numpy as np
 from edged.core.model import Tensor, Tensors
 from edged.core.prediction import Prediction, Segment
 from edged.core.quantization import is_quantized, stored_threshold
-from edged.decoders.decoder import Context, Decoder, Evidence
+from edged.decoders.decoder import Context, Decoder, Evidence, find_grid
 from edged.decoders.graph import UNIT_RANGE, activation, input_shapes, is_u_net, origin, upsamples
-from edged.decoders.grid import find_grid
 from edged.decoders.input_format import usual_for_backbone
 from edged.decoders.labels.files import MAX_LABELS
 from edged.decoders.labels.order import Classes

@@ -1,18 +1,47 @@
-"""Finds the files and devices that work for whoever installs edged, and not for the service's user."""
+"""Runs a check as the service's user, and finds the files and devices that are closed to that user.
+
+Each check has a process of its own, so that it comes to an end even if a driver hangs.
+"""
 
 import grp
 import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import astuple
 from pathlib import Path
 
+from edged.core.child import Child, ChildFailed
+from edged.core.errors import EdgedError
 from edged.doctor.account import Account
-from edged.doctor.finding import Finding
-from edged.doctor.isolation import run_isolated
+from edged.doctor.finding import Finding, failure, failures
+
+TIMEOUT_S = 45  # Long enough for a camera's rare keyframe.
+MODEL_TIMEOUT_S = 200  # TensorFlow is slow to import from an SD card.
+
+Check = Callable[[], Iterable[Finding]]
 
 READ, RUN, USE = os.R_OK, os.R_OK | os.X_OK, os.R_OK | os.W_OK
 
 Need = tuple[Path | None, int]
+
+
+def run_isolated(kind: str, name: str | None, account: Account | None, check: Check) -> list[Finding]:
+    """The findings of a check that runs in a child process as `account`. A hang or a crash is a failure."""
+    timeout_s = MODEL_TIMEOUT_S if kind == "model" else TIMEOUT_S
+
+    def findings() -> list[Finding]:
+        try:
+            if account:
+                account.become()
+            return list(check())
+        except EdgedError as error:
+            return failures(kind, name, error)
+
+    try:
+        child = Child("the check", lambda: list(map(astuple, findings())), timeout_s, fork=True)
+        return [Finding(*fields) for fields in child.result(trusted=False)]
+    except ChildFailed as error:
+        return [failure(kind, name, error)]
 
 
 def denials(kind: str, name: str | None, account: Account | None, needs: Iterable[Need]) -> list[Finding]:

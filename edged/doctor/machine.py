@@ -18,9 +18,9 @@ from edged.config.installed import SERVICE_STATE
 from edged.config.network import MqttConfig
 from edged.core.payloads import Json
 from edged.daemon.system import System
+from edged.doctor.access import run_isolated
 from edged.doctor.account import Account
 from edged.doctor.finding import Finding
-from edged.doctor.isolation import run_isolated
 from edged.events.database import FILE_NAME
 
 HOT_C = 80.0  # Where a Raspberry Pi starts to slow itself down.

@@ -15,16 +15,14 @@ from edged.config.network import MqttConfig, TlsConfig
 from edged.core.errors import ModelError, ModelUnavailable, SourceError
 from edged.core.frame import Picture
 from edged.daemon.reload.loaded_config import prepare
-from edged.doctor.access import READ, RUN, USE, Need, denials
+from edged.doctor.access import READ, RUN, TIMEOUT_S, USE, Need, denials, run_isolated
 from edged.doctor.account import Account
 from edged.doctor.finding import Finding, failure
-from edged.doctor.isolation import TIMEOUT_S, run_isolated
 from edged.model.model import Model, model_files
 from edged.optimize.advice import advice
 from edged.outputs.mqtt.client.probe import try_broker
 from edged.runtime.explain import reason
-from edged.runtime.prestart import RUNTIMES
-from edged.runtime.process import WorkerFailure, WorkerProcess
+from edged.runtime.process import RUNTIMES, WorkerFailure, WorkerProcess
 from edged.runtime.workers import Workers
 from edged.sources.probe import probe
 from edged.tflite.model_file import read_model
@@ -112,15 +110,13 @@ def _try_runtime() -> Iterator[Finding]:
         yield Finding("runtime", None, "pass", f"{runtime} in {sys.executable}")
 
 
-def _narrowed(file: ConfigFile, model: str) -> ConfigFile:
-    """The file with one model and its cameras, so that a broken model hides no other."""
-    cameras = [name for name, camera in file.config.cameras.items() if camera.models == {model}]
-    return file.narrowed([model], cameras)
-
-
 def _try_model(name: str, config: ModelConfig, file: ConfigFile | None) -> Iterator[Finding]:
     with Workers() as workers:
-        model = prepare(_narrowed(file, name), workers).models[name] if file else Model(name, config, workers)
+        if file:  # With only this model and its cameras, so that a broken model hides no other.
+            cameras = [key for key, camera in file.config.cameras.items() if camera.models == {name}]
+            model = prepare(file.narrowed([name], cameras), workers).models[name]
+        else:
+            model = Model(name, config, workers)
         try:
             model.wait_ready()
         except ModelUnavailable as error:

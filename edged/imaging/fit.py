@@ -1,4 +1,4 @@
-"""Fitting a picture to a size. Planes are cropped and resized first; all else happens at the small size."""
+"""Fitting a picture to a size or a tensor. Planes are cropped and resized first, so the rest is cheap."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -10,15 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edged.core.frame import Picture, Pixels
-from edged.core.geometry import WHOLE, Box, Polygon
-from edged.core.picture_input import Fit, Placement
+from edged.core.geometry import WHOLE, Box, Polygon, Size
+from edged.core.model import Tensor
+from edged.core.picture_input import Fit, PictureInput, Placement
+from edged.core.quantization import quantize
 
-Size = tuple[int, int]  # width, height
 Window = tuple[int, int, int, int]  # x0, y0, x1, y1 in whole pixels
 
 LETTERBOX_GRAY = 114  # What YOLO models are trained with.
 
 _ROTATIONS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
+
+_CONVERSIONS = {"bgr": cv2.COLOR_RGB2BGR, "gray": cv2.COLOR_RGB2GRAY}
+_LEVELS = np.arange(256)[:, None]
 
 
 def to_rgb(picture: Picture, region: Box = WHOLE, size: Size | None = None) -> Pixels:
@@ -134,3 +138,35 @@ def _yuv_to_rgb(full_range: bool, bt709: bool) -> NDArray[np.float32]:
         weights *= [255 / 219, 255 / 224, 255 / 224]
     offsets = -weights @ [0 if full_range else 16, 128, 128]
     return np.column_stack([weights, offsets]).astype(np.float32)
+
+
+class TensorFiller:
+    """Converts pictures to one model's input tensor, through one table that both normalizes and quantizes."""
+
+    def __init__(self, target: PictureInput) -> None:
+        self._target = target
+        scaling = target.normalization
+        self._table = quantize((_LEVELS - np.array(scaling.mean)) / np.array(scaling.std), target.tensor)
+        # Most quantized models take the pixels as they are, or less 128, which needs no table.
+        self._as_they_are = self._table.dtype == np.uint8 and bool((self._table == _LEVELS).all())
+        self._less_128 = self._table.dtype == np.int8 and bool((self._table == _LEVELS - 128).all())
+
+    def fill(self, rgb: Pixels) -> Tensor:
+        """Converts a picture of the input's size. The result may share the memory of `rgb`."""
+        target = self._target
+        pixels: Tensor = rgb if target.channels == "rgb" else cv2.cvtColor(rgb, _CONVERSIONS[target.channels])
+        values = self._look_up(pixels).reshape(*rgb.shape[:2], -1)
+        if target.layout.endswith("CHW"):
+            values = np.ascontiguousarray(values.transpose(2, 0, 1))
+        elif "C" not in target.layout:
+            values = values[..., 0]
+        return values[None] if "N" in target.layout else values
+
+    def _look_up(self, pixels: Pixels) -> Tensor:
+        if self._as_they_are:
+            return pixels
+        if self._less_128:
+            return (pixels ^ np.uint8(128)).view(np.int8)
+        if self._table.dtype.name in ("uint8", "int8", "int16", "int32", "float32"):
+            return cv2.LUT(pixels, self._table[None])
+        return np.asarray(self._table[pixels, np.arange(self._table.shape[1])])

@@ -11,6 +11,7 @@ import numpy as np
 
 from edged.core.errors import InputError, TooLarge
 from edged.core.frame import Picture, Pixels
+from edged.core.geometry import Size
 from edged.core.text import read_bytes
 
 if TYPE_CHECKING:
@@ -41,8 +42,6 @@ _TO_UPRIGHT = {
     7: (True, 90),
     8: (False, 270),
 }
-
-Size = tuple[int, int]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edged.core.errors import ModelError, suggestion
+from edged.core.geometry import Size
 from edged.core.prediction import Task
 from edged.model.download import Download, OnProgress, fetch
 
@@ -25,7 +26,6 @@ _SUPPORT = (
     "/tensorflow_lite_support/cc/test/testdata/task/vision"
 )
 
-Size = tuple[int, int]  # width, height
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from edged.core.prediction import Prediction
 from edged.decoders.custom import Custom
 from edged.decoders.decoder import Context, OutOfRange
 from edged.decoders.recognition import Recipe
-from edged.imaging.tensor import TensorFiller
+from edged.imaging.fit import TensorFiller
 from edged.model.batching import Batcher
 from edged.runtime.self_check import Probe
 from edged.runtime.workers import Workers

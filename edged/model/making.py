@@ -6,10 +6,11 @@ from pathlib import Path
 
 from edged.core.errors import ModelError
 from edged.core.files import write_atomically
+from edged.core.geometry import Size
 from edged.optimize.graph import Graph, read_graph, write_graph
 from edged.optimize.passes import PASSES, PASSES_AFTER_QUANTIZING
 from edged.optimize.passes.quantize import quantize
-from edged.optimize.passes.resize import Size, resize
+from edged.optimize.passes.resize import resize
 from edged.tflite.model_file import read_model
 
 

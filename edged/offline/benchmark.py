@@ -40,7 +40,7 @@ def settings(config: ModelConfig, info: ModelInfo) -> Iterator[ModelConfig]:
     Beside another delegate, the CPU runs the fallback if there is one.
     """
     alone = config.model_copy(update={"fallback": None})
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0))
     counts = [config.threads] if config.threads else [count for count in THREAD_COUNTS if count <= cores]
     on_cpu = alone.model_copy(update={"delegate": "cpu"})
     if info.for_edgetpu or config.delegate not in ("auto", "cpu", "flex"):

@@ -1,21 +1,33 @@
-"""How far two sets of outputs for the same samples lie apart."""
+"""How far a model's outputs lie from another model's, or from those saved before it was converted."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import dist
+from pathlib import Path
 
 import numpy as np
 
+from edged.core.errors import InputError, ModelError
+from edged.core.frame import Picture
 from edged.core.geometry import iou
 from edged.core.model import Tensor, Tensors
 from edged.core.payloads import Json, rounded
 from edged.core.prediction import Detection, Prediction
+from edged.decoders.raw import real_outputs
+from edged.model.model import Model
+from edged.offline.inputs import Inputs
+from edged.offline.readers.arrays import Sample
+from edged.offline.readers.numpy_arrays import read_numpy
+from edged.offline.samples import prepare
 
 SAME_BOX_IOU = 0.5
 SAME_KEYPOINT_DISTANCE = 0.05
 GRID = 128  # Masks of any size are compared at this many points each way.
 
 Pairs = list[tuple[Tensor, Tensor]]
+
+# For each sample: where it is from, its agreement, and its outputs.
+Agreements = Iterator[tuple[str, float, Pairs]]
 
 
 @dataclass
@@ -119,3 +131,74 @@ def _keypoints_matched(a: Sequence[Detection], b: Sequence[Detection]) -> float:
 def _on_grid(mask: Tensor) -> Tensor:
     rows, columns = (((np.arange(GRID) + 0.5) * length / GRID).astype(int) for length in mask.shape)
     return np.asarray(mask[np.ix_(rows, columns)])
+
+
+def against_model(a: Model, b: Model, inputs: Inputs, threshold: float, tolerance: float) -> Agreements:
+    """Compares two models on each sample."""
+    if a.task != b.task:
+        raise ModelError(
+            f"the task of {a.name} is {a.task}, and of {b.name} {b.task}; compare two forms of one model, "
+            "or set --decoder"
+        )
+    for source, sample in inputs:
+        prediction_a, outputs_a = _run(a, sample, threshold)
+        prediction_b, outputs_b = _run(b, _renamed(sample, b), threshold)
+        if not (pairs := paired(outputs_a, outputs_b)) and a.task in ("raw", "image"):
+            raise ModelError(
+                f"{a.name} gives {_shapes(outputs_a)} and {b.name} {_shapes(outputs_b)}; they must match"
+            )
+        by_label = bool(a.labels and b.labels)
+        yield str(source), agreement(prediction_a, prediction_b, pairs, tolerance, by_label), pairs
+
+
+def against_file(model: Model, path: Path, inputs: Inputs, tolerance: float) -> Agreements:
+    """Compares a model with saved outputs: a row for each sample, or one sample's output alone."""
+    saved, count, rows = read_numpy(path), 0, 0
+    for count, (source, sample) in enumerate(inputs, 1):
+        outputs = model.invoke(prepare(model, sample))
+        if len(outputs) > 1 and saved.keys() != outputs.keys():
+            raise InputError(
+                f"{path}: the model has several outputs, so give an .npz of {', '.join(outputs)}"
+            )
+        if pairs := paired(outputs, saved):
+            rows = 1
+        else:
+            rows = min((len(array) if array.ndim else 0 for array in saved.values()), default=0)
+            pairs = paired(
+                outputs, {name: array[count - 1, ...] for name, array in saved.items() if count <= rows}
+            )
+        if count > rows > 0:
+            raise InputError(
+                f"{path} has the outputs of {rows} samples, and there are more; give one row for each"
+            )
+        if not pairs:
+            raise InputError(
+                f"{path} holds {_shapes(saved)}, and the model gives {_shapes(outputs)} for each sample"
+            )
+        yield (
+            str(source),
+            same_top_class(pairs) if model.task == "classify" else within(pairs, tolerance),
+            pairs,
+        )
+    if count < rows:
+        raise InputError(
+            f"{path} has the outputs of {rows} samples, and there are {count}; give one row for each"
+        )
+
+
+def _run(model: Model, sample: Sample, threshold: float) -> tuple[Prediction, Tensors]:
+    prepared = prepare(model, sample)
+    outputs = model.submit(prepared).result()
+    real = real_outputs(prepared.engine.info, prepared.engine.batcher.unpadded(outputs.tensors))
+    return model.finish(prepared, outputs, threshold), real
+
+
+def _renamed(sample: Sample, model: Model) -> Sample:
+    """The sample under this model's name for its one input, which each conversion may change."""
+    if isinstance(sample, Picture) or len(sample) > 1:
+        return sample
+    return {model.info.inputs[0].name: next(iter(sample.values()))}
+
+
+def _shapes(tensors: Tensors) -> str:
+    return ", ".join(f"{tensor.dtype.name} {list(tensor.shape)}" for tensor in tensors.values())

@@ -12,7 +12,7 @@ import numpy as np
 from edged.core.errors import InputError, suggestion
 from edged.core.model import Tensor
 from edged.model.model import Model
-from edged.offline.class_names import labels_by_name
+from edged.offline.evaluation import labels_by_name
 from edged.offline.inputs import OnError, count_samples, read_inputs
 from edged.offline.readers.arrays import Sample, bind
 from edged.offline.readers.folders import entries, is_folder

@@ -95,7 +95,7 @@ def _read_arrays(file: InputFile, model: Model) -> Inputs:
 
 
 def _read_frames(file: InputFile) -> Inputs:
-    from edged.sources.video import read_video
+    from edged.sources.reader import read_video
 
     for frame in read_video(file.path):
         place = {"frame": frame.index, "position_s": rounded(frame.position_s, 3)}

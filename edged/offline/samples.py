@@ -69,8 +69,7 @@ def _out_of_range(sample: Tensors, model: Model) -> str | None:
     """A warning if the values lie far outside the model's range, since that gives no error."""
     for tensor in model.info.inputs:
         if picture := model.recipe.picture:
-            mean, std = np.array(picture.normalization.mean), np.array(picture.normalization.std)
-            ends, fix = np.append((0 - mean) / std, (255 - mean) / std), "give pixels as whole numbers"
+            ends, fix = picture.normalization.ends, "give pixels as whole numbers"
         elif is_quantized(tensor):
             ends, fix = np.array(real_range(tensor)), "they are clipped; scale them as in training"
         else:

@@ -21,7 +21,7 @@ from edged.pipeline.camera import Camera
 from edged.pipeline.coverage import CoverageStatus
 from edged.pipeline.scheduler import Scheduler
 from edged.sources.feed import MAX_CATCH_UP_S, RecordedFeed
-from edged.sources.video import read_to_end
+from edged.sources.reader import read_to_end
 
 ON_COMMAND_FPS = 5.0  # A recording holds no commands, so it is given this many a second.
 

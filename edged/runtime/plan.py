@@ -8,7 +8,7 @@ from edged.config.model import DelegateLibrary, ModelConfig
 from edged.core.errors import ModelError
 from edged.core.model import ModelInfo
 from edged.runtime import edgetpu
-from edged.runtime.prestart import RUNTIMES
+from edged.runtime.process import RUNTIMES
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ from edged.runtime import edgetpu
 from edged.runtime.hosted import HostedModel, private_copy
 from edged.runtime.inputs import check_supported
 from edged.runtime.plan import Plan, make_plan
-from edged.runtime.prestart import RUNTIMES, multiplied
-from edged.runtime.process import WorkerProcess
+from edged.runtime.process import RUNTIMES, WorkerProcess, multiplied
 from edged.runtime.runner import Runner
 from edged.runtime.self_check import Probe
 from edged.runtime.supervisor import Supervisor

@@ -8,12 +8,13 @@ import numpy as np
 from edged.config.camera import DEFAULT_THRESHOLD
 from edged.core.errors import InputError
 from edged.core.frame import Pixels
+from edged.core.geometry import Size
 from edged.core.model import ModelInfo, Tensor, Tensors
 from edged.core.payloads import dumps, result_json
 from edged.core.prediction import Prediction
 from edged.core.watchdog import heartbeat
 from edged.imaging.draw import draw, encode_jpeg
-from edged.imaging.pictures import Size, decode_picture, decoding_cost, size_for_model
+from edged.imaging.pictures import decode_picture, decoding_cost, size_for_model
 from edged.model.batching import joined
 from edged.model.model import Model, Prepared
 from edged.serving.budget import Ticket

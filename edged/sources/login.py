@@ -8,6 +8,7 @@ import base64
 import hashlib
 import secrets
 from email.message import Message
+from email.utils import quote
 from http.client import HTTPResponse
 from urllib.parse import urlsplit
 from urllib.request import BaseHandler, Request, parse_http_list
@@ -82,16 +83,12 @@ class Login(BaseHandler):
         }
         quoted |= {"username": self._username, "uri": uri}
         quoted["response"] = digest(secret, nonce, *protection, digest(method, uri))
-        fields = [f"{key}={_quoted(value)}" for key, value in quoted.items()]
+        fields = [f'{key}="{quote(value)}"' for key, value in quoted.items()]
         if "algorithm" in challenge:
             fields.append(f"algorithm={challenge['algorithm']}")
         if protection:
             fields.append(f'qop=auth, nc={count}, cnonce="{own_nonce}"')
         return "Digest " + ", ".join(fields)
-
-
-def _quoted(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def _algorithm(challenge: dict[str, str]) -> str:

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,8 +22,7 @@ _FIRST_OPERATORS = 32
 _SAMPLE = 4096  # Values of each constant.
 
 
-@dataclass(frozen=True)
-class _OpCode:
+class _OpCode(NamedTuple):
     name: str
     custom: bool
 

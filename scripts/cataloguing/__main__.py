@@ -22,7 +22,7 @@ from edged.offline.optimizing.calibration import find_sensitive, measure_ranges
 from edged.offline.optimizing.optimizer import THRESHOLD
 from edged.offline.optimizing.pictures import sampled
 from edged.runtime.workers import Workers
-from edged.sources.video import read_video
+from edged.sources.reader import read_video
 from scripts.cataloguing.instructions import count_instructions
 from tests.device.arm import BOARDS
 from tests.support import needs

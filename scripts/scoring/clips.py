@@ -18,8 +18,7 @@ from edged.offline.crossings import DirectionScore, LineCrossing, compare, cross
 from edged.pipeline.replay import replay
 from edged.scene.appearance import Appearance
 from edged.scene.scene import Scene
-from edged.sources.reader import Reader
-from edged.sources.video import read_to_end
+from edged.sources.reader import Reader, read_to_end
 from scripts.scoring.identities import idf1, read_tracks
 from tests.support import needs
 from tests.support.catalog import yolox_int8

@@ -14,7 +14,7 @@ from PIL import Image
 
 from edged.imaging.fit import to_rgb
 from edged.offline.crossings import DirectionScore, LineCrossing, compare
-from edged.sources.video import read_video
+from edged.sources.reader import read_video
 from tests.support import needs, process
 
 BASE = "data/models/mobilenet_v1_embedding_extractor.tflite"

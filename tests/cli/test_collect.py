@@ -11,7 +11,7 @@ from PIL import Image
 from edged.core.frame import Picture
 from edged.imaging.near_duplicates import NearDuplicates
 from edged.imaging.video import video_writer
-from edged.sources.video import read_video
+from edged.sources.reader import read_video
 from scripts.conveyor.scene import MODEL
 from tests.support.commands import run, run_json
 from tests.support.daemon import Daemon, conveyor_config

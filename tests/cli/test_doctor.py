@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from edged.doctor import isolation, parts
+from edged.doctor import access, parts
 from edged.doctor.access import READ, denials
 from edged.doctor.account import Account, find_account, parse_environment
 from tests.cli.installation import (
@@ -312,8 +312,8 @@ def test_the_machine_is_checked_without_a_readable_config(tmp_path, content):
 )
 def test_a_check_that_hangs_or_crashes_is_a_finding(monkeypatch, check, words):
     if "within" in words:
-        monkeypatch.setattr(isolation, "TIMEOUT_S", 1)
-    [finding] = isolation.run_isolated("camera", "door", None, check)
+        monkeypatch.setattr(access, "TIMEOUT_S", 1)
+    [finding] = access.run_isolated("camera", "door", None, check)
     assert (finding.status, words in finding.message, "hunter2" in repr(finding)) == ("fail", True, False)
 
 

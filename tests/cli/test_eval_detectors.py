@@ -16,8 +16,7 @@ from pycocotools.cocoeval import COCOeval
 
 from edged.core.errors import InputError
 from edged.offline.average_precision import AveragePrecision, ScoredBox, TrueBox
-from edged.offline.readers.yolo_dataset import label_file, read_yolo_dataset
-from edged.offline.readers.yolo_labels import read_labels
+from edged.offline.readers.yolo_dataset import label_file, read_labels, read_yolo_dataset
 from tests.support import needs
 from tests.support.commands import run, run_json
 

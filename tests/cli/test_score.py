@@ -8,8 +8,7 @@ import yaml
 
 from edged.config.camera import LineConfig
 from edged.core.errors import InputError
-from edged.offline.crossings import LineCrossing, compare, totals
-from edged.offline.readers.true_crossings import read_crossings
+from edged.offline.crossings import LineCrossing, compare, read_crossings, totals
 from scripts.conveyor.scene import MODEL
 from tests.support.commands import run, run_json
 

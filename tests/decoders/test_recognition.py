@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from edged.config.model import DECODERS
 from edged.core.errors import ModelError
 from edged.decoders.input_format import IMAGENET
-from edged.imaging.tensor import TensorFiller
+from edged.imaging.fit import TensorFiller
 from tests.decoders.recipes import recipe_of
 from tests.support import needs
 from tests.support.models import Graph, outline_model

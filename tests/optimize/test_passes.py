@@ -10,9 +10,8 @@ from ai_edge_litert.interpreter import Interpreter
 
 from edged.optimize.graph import Declined, Graph, Op, Quantization, Value, constant, read_graph, write_graph
 from edged.optimize.ops import SAME, VALID
-from edged.optimize.passes.activations import fuse_activations
 from edged.optimize.passes.first_layer import pair_pixels
-from edged.optimize.passes.pads import fold_pads
+from edged.optimize.passes.folding import fold_pads, fuse_activations
 from edged.optimize.passes.quantize import quantize
 from edged.optimize.passes.resize import resize
 from edged.optimize.passes.signed import make_signed

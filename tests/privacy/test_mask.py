@@ -17,9 +17,8 @@ from edged.model.model import Model
 from edged.outputs.media.jobs import Clip, Still
 from edged.pipeline.replay import replay
 from edged.pipeline.view_check import ViewCheck
-from edged.sources.reader import Reader
+from edged.sources.reader import Reader, read_video
 from edged.sources.ring import PacketRing
-from edged.sources.video import read_video
 from scripts.conveyor.scene import MODEL
 from tests.pipeline.rig import Rig
 from tests.pipeline.test_view_check import frame_of, recording

@@ -11,8 +11,7 @@ import pytest
 
 from edged.config.model import ModelConfig
 from edged.core.errors import ModelUnavailable
-from edged.runtime.prestart import multiplied, start_spare
-from edged.runtime.process import Died
+from edged.runtime.process import Died, multiplied, start_spare
 from edged.runtime.workers import Workers
 from edged.tflite.model_file import read_model
 from tests.runtime import tiny
@@ -107,7 +106,7 @@ def test_a_forks_crash_is_named(processes):
 
 def test_frozen_forks_die_with_their_parent():
     script = """
-from edged.runtime.prestart import multiplied, start_spare
+from edged.runtime.process import multiplied, start_spare
 spares = multiplied(start_spare(), 3)
 print([spare.receive() for spare in spares], flush=True)
 input()

@@ -3,8 +3,7 @@ import pytest
 
 from edged.core.frame import DecodeMode
 from edged.sources import decoder
-from edged.sources.reader import Reader
-from edged.sources.video import read_video
+from edged.sources.reader import Reader, read_video
 from tests.sources.clips import (
     B_FRAMES,
     FPS,

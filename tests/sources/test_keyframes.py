@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from edged.core.frame import DecodeMode
 from edged.sources.nal import is_intra
-from edged.sources.reader import Reader
-from edged.sources.video import read_video
+from edged.sources.reader import Reader, read_video
 from tests.sources.clips import H264, H265, camera, ffmpeg, make
 from tests.support import needs
 

@@ -7,8 +7,7 @@ import pytest
 
 from edged.core.errors import SourceError
 from edged.imaging.fit import to_rgb
-from edged.sources.reader import Reader
-from edged.sources.video import read_video
+from edged.sources.reader import Reader, read_video
 from tests.sources.clips import (
     B_FRAMES,
     FPS,

@@ -113,8 +113,7 @@ def _from_daemon(config_path: Path, request: str, name: str, schedule: Schedule)
 def _from_camera(config_path: Path, name: str, schedule: Schedule) -> Iterator[Iterator[bytes]]:
     """JPEGs from the camera itself."""
     from edged.sources.feed import Feed
-    from edged.sources.reader import Reader
-    from edged.sources.video import read_to_end
+    from edged.sources.reader import Reader, read_to_end
 
     config = load_config(config_path).config
     subject = undrawn.find_subject(config, name)

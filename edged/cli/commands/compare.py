@@ -16,9 +16,8 @@ from edged.cli.options import json_option
 from edged.cli.printing import Failures, print_json, print_line, progress
 from edged.core.errors import EdgedError
 from edged.core.payloads import Json
-from edged.offline.comparison import Comparison
+from edged.offline.comparison import Comparison, against_file, against_model
 from edged.offline.inputs import count_samples, read_inputs
-from edged.offline.references import against_file, against_model
 
 MAX_DIFFERING_NAMED = 10
 

@@ -19,9 +19,7 @@ from edged.core.errors import InputError, ModelError
 from edged.core.payloads import Json
 from edged.model.model import Model
 from edged.offline.datasets import read_dataset
-from edged.offline.detector_evaluation import DetectorScore, labelled_pictures
-from edged.offline.evaluation import Confusion
-from edged.offline.ranges import rank_ranges
+from edged.offline.evaluation import Confusion, DetectorScore, labelled_pictures, rank_ranges
 from edged.offline.readers.yolo_dataset import find_dataset, read_yolo_dataset
 from edged.offline.samples import predict_all
 

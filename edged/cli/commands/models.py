@@ -6,6 +6,7 @@ import click
 
 from edged.cli.options import json_option, size_option
 from edged.cli.printing import print_json, print_line, print_table, progress
+from edged.core.geometry import Size
 from edged.model import catalog
 
 
@@ -66,7 +67,7 @@ def _row(name: str, entry: catalog.Entry) -> tuple[str, ...]:
 )
 @size_option
 @json_option
-def pull(name: str, folder: Path, mirror: str | None, size: catalog.Size | None, as_json: bool) -> None:
+def pull(name: str, folder: Path, mirror: str | None, size: Size | None, as_json: bool) -> None:
     """Download a model, and print its path. Its labels come too, and each file's SHA-256 is checked."""
     with progress("bytes") as show:
         model, labels = catalog.pull(name, folder, mirror, show, size)

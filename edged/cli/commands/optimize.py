@@ -14,12 +14,11 @@ from edged.config.model import ModelConfig
 from edged.core.errors import EdgedError, InputError
 from edged.core.files import write_atomically
 from edged.core.frame import Picture
+from edged.core.geometry import Size
 from edged.core.payloads import Json, rounded
-from edged.imaging.fit import Size
 from edged.offline.inputs import count_samples, read_inputs
 from edged.offline.optimizing.bench import Bench
-from edged.offline.optimizing.optimizer import Optimizer, Step
-from edged.offline.optimizing.original import original_graph
+from edged.offline.optimizing.optimizer import Optimizer, Step, original_graph
 from edged.offline.optimizing.pictures import sampled
 from edged.optimize.graph import Declined, write_graph
 from edged.runtime.workers import Workers

@@ -25,8 +25,7 @@ from edged.imaging.video import video_writer
 from edged.pipeline.coverage import UNSEEN, CoverageStatus
 from edged.pipeline.privacy import public_frame
 from edged.pipeline.replay import Step
-from edged.sources.reader import Reader
-from edged.sources.video import read_to_end
+from edged.sources.reader import Reader, read_to_end
 
 DROPPED_SHOWN = 5
 

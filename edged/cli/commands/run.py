@@ -44,7 +44,7 @@ def command(config_path: Path) -> None:
 def _run(config_path: Path) -> None:
     """Imports in stages, so that the worker starts and loads its model meanwhile."""
     gc.disable()  # Importing makes little garbage, and what it makes need never be scanned.
-    from edged.runtime.prestart import start_spare
+    from edged.runtime.process import start_spare
 
     spare = start_spare()
     from edged.daemon.reload.reloader import Reloader

@@ -13,8 +13,7 @@ from edged.cli.printing import print_json, print_line
 from edged.cli.replay_options import camera_option, inference_ms_option, open_replayer
 from edged.config.loader import load_config
 from edged.core.errors import InputError
-from edged.offline.crossings import TOLERANCE_S, DirectionScore, compare, crossings_of, totals
-from edged.offline.readers.true_crossings import read_crossings
+from edged.offline.crossings import TOLERANCE_S, DirectionScore, compare, crossings_of, read_crossings, totals
 
 
 @click.command("score")

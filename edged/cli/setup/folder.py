@@ -15,6 +15,7 @@ from edged.config.syntax import Mistake
 from edged.config.values import fit_name
 from edged.core.errors import EdgedError, InputError
 from edged.core.files import write_atomically
+from edged.core.geometry import Size
 from edged.core.text import read_bytes, read_text
 from edged.decoders.labels.files import MAX_LABEL_FILE_BYTES
 from edged.decoders.labels.sources import labels_beside
@@ -54,7 +55,7 @@ class ConfigFolder:
         except (InputError, Mistake):
             return True
 
-    def pull_model(self, name: str, size: catalog.Size | None) -> Path:
+    def pull_model(self, name: str, size: Size | None) -> Path:
         """Downloads a catalog model, and gives its path."""
         with _writing(self.models), progress("bytes") as show:
             return catalog.pull(name, self.models, on_progress=show, size=size).model

@@ -27,13 +27,14 @@ from edged.config.camera import CameraConfig
 from edged.config.model import ModelConfig
 from edged.config.network import MqttConfig
 from edged.core.errors import EdgedError, InputError, ModelError
+from edged.core.geometry import Size
 from edged.decoders.recognition import recognise
 from edged.doctor.account import Account
 from edged.doctor.examination import examine_camera, examine_model
 from edged.doctor.finding import Finding, failure
 from edged.doctor.parts import check_broker, check_speed
 from edged.doctor.running import Running
-from edged.model.catalog import CATALOG, Size, size_for, unknown_model
+from edged.model.catalog import CATALOG, size_for, unknown_model
 from edged.tflite.model_file import read_model
 
 MODEL_NAME = "main"

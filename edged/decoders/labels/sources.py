@@ -35,7 +35,7 @@ def configured_labels(config: ModelConfig) -> LabelList | None:
     """Reads the list or file that the `labels` key gives."""
     if isinstance(config.labels, Path):
         with blaming("labels", file=config.labels):
-            return _read(config.labels)
+            return read_label_file(config.labels)
     return labels_from(config.labels, "the `labels` list") if config.labels else None
 
 
@@ -51,11 +51,6 @@ def packed_labels(info: ModelInfo, export: dict[str, object]) -> LabelList | Non
         if 0 < len(info.files[name].strip()) <= MAX_LABEL_FILE_BYTES:
             return parse_labels(decode_in_child(info.files[name], origin), origin)
     return None
-
-
-def neighbouring_labels(info: ModelInfo) -> LabelList | None:
-    """Reads the label file beside the model, if there is one."""
-    return _read(path) if (path := labels_beside(info.path)) else None
 
 
 def ultralytics_export(info: ModelInfo) -> dict[str, object]:
@@ -79,5 +74,6 @@ def exported_size(export: dict[str, object]) -> tuple[int, int] | None:
     return None
 
 
-def _read(path: Path) -> LabelList:
+def read_label_file(path: Path) -> LabelList:
+    """Reads a file of labels, in any encoding."""
     return parse_labels(decode_in_child(read_bytes(path, MAX_LABEL_FILE_BYTES), str(path)), str(path))

@@ -14,7 +14,6 @@ from edged.config.model import ModelConfig
 from edged.core.errors import EdgedError
 from edged.core.frame import Picture
 from edged.core.model import Tensor, Tensors
-from edged.core.picture_input import PictureInput
 from edged.core.prediction import Prediction
 from edged.decoders.recognition import Recipe, recognise
 from edged.model.model import Model
@@ -79,11 +78,11 @@ class Bench:
     def _is_read_alike(self, recipe: Recipe) -> bool:
         if (picture := recipe.picture) is None:
             return False
-        ends = black_and_white(self.picture)
+        ends = self.picture.normalization.ends
         return (
             (recipe.decoder, recipe.labels) == (self.recipe.decoder, self.recipe.labels)
             and (picture.fit, picture.channels) == (self.picture.fit, self.picture.channels)
-            and np.allclose(black_and_white(picture), ends, atol=np.ptp(ends) / 255)
+            and np.allclose(picture.normalization.ends, ends, atol=np.ptp(ends) / 255)
         )
 
 
@@ -95,11 +94,6 @@ def _no_warnings() -> Iterator[None]:
         yield
     finally:
         logging.disable(logging.NOTSET)
-
-
-def black_and_white(picture: PictureInput) -> Tensor:
-    """Gives the numbers that a model is given for black and for white, in each channel."""
-    return np.asarray((np.array([[0], [255]]) - picture.normalization.mean) / picture.normalization.std)
 
 
 @contextmanager

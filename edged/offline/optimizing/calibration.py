@@ -10,7 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from edged.core.frame import Picture
 from edged.offline.optimizing.agreement import agreement
-from edged.offline.optimizing.bench import Bench, black_and_white
+from edged.offline.optimizing.bench import Bench
 from edged.optimize.graph import Graph, Op, Value, constant
 from edged.optimize.passes.quantize import Ranges, float_layers, hidden_values, quantize
 
@@ -37,7 +37,7 @@ def measure_ranges(bench: Bench, graph: Graph, pictures: Sequence[Picture]) -> R
         else:  # To cut off a last layer would cap the sizes and scores of what these pictures do not show.
             ranges[value.name] = float(lows.min() * _HEADROOM), float(highs.max() * _HEADROOM)
     # The input spans black to white, from which edged tells how to scale the pixels.
-    ends = black_and_white(bench.picture)
+    ends = bench.picture.normalization.ends
     return ranges | {graph.inputs[0].name: (float(ends.min()), float(ends.max()))}
 
 

@@ -5,20 +5,25 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
+from edged.config.model import ModelConfig
 from edged.core.errors import InputError, ModelError
 from edged.core.frame import Picture
+from edged.core.geometry import Size
 from edged.core.prediction import Prediction
-from edged.imaging.fit import Size
+from edged.decoders.labels.sources import packed_labels, ultralytics_export
+from edged.decoders.recognition import recognise
 from edged.offline.optimizing.agreement import agreement, has_findings
 from edged.offline.optimizing.bench import Bench, on_one_core, timed
 from edged.offline.optimizing.calibration import find_sensitive, measure_ranges
 from edged.offline.optimizing.pictures import cropped, patterns
-from edged.optimize.graph import Declined, Graph
+from edged.optimize.advice import obstacle
+from edged.optimize.graph import Declined, Graph, read_graph
 from edged.optimize.passes import PASSES, PASSES_AFTER_QUANTIZING, Pass
-from edged.optimize.passes.activations import fuse_activations
-from edged.optimize.passes.constants import fold_constants
+from edged.optimize.passes.folding import fold_constants, fuse_activations
 from edged.optimize.passes.quantize import float_layers, quantize
 from edged.optimize.passes.resize import resize
+from edged.tflite.depthwise import mended
+from edged.tflite.model_file import read_model, read_model_bytes
 
 LEAST_GAIN = 0.02  # Of the time. Less is within the noise of measuring.
 LEAST_GAIN_MS = 0.02
@@ -28,6 +33,8 @@ LEAST_RESIZED_AGREEMENT = 0.5  # A smaller input is meant to see less.
 FEWEST_WITH_FINDINGS = 4  # Pictures, of those that give the proof.
 THRESHOLD = 0.25
 PATTERN_THRESHOLD = 0.001  # Patterns show no objects, so a detector's faintest guesses are compared.
+
+MAX_OPTIMIZED_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -173,3 +180,22 @@ def _unforeseen_as_declined() -> Iterator[None]:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
         raise Declined(f"edged does not understand a part of the graph ({error!r})") from None
+
+
+def original_graph(config: ModelConfig) -> Graph:
+    """Reads a model, and packs in the labels that lie outside it. Raises Declined if it cannot be changed."""
+    info = read_model(config.path)
+    recipe = recognise(info, config)
+    if reason := obstacle(info):
+        raise Declined(reason)
+    if recipe.picture is None:
+        raise Declined("its input is not one picture, and the answers are compared on pictures")
+    if len(data := read_model_bytes(config.path)) > MAX_OPTIMIZED_BYTES:
+        raise Declined(f"it is larger than the limit of {MAX_OPTIMIZED_BYTES >> 20} MiB")
+    files = dict(info.files)
+    if recipe.labels and not recipe.reader.own_labels and not packed_labels(info, ultralytics_export(info)):
+        files["labels.txt"] = "\n".join(recipe.labels).encode()
+    try:
+        return read_graph(bytes(mended(data, info)), files)
+    except (ValueError, LookupError, TypeError, StopIteration):
+        raise Declined("its tensors or its signature are not stored in the usual way") from None

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from edged.core.frame import Picture
-from edged.core.geometry import WHOLE
-from edged.imaging.fit import Size, fit, to_rgb
+from edged.core.geometry import WHOLE, Size
+from edged.imaging.fit import fit, to_rgb
 from edged.imaging.near_duplicates import NearDuplicates
 
 MAX_PICTURES = 96

@@ -12,12 +12,12 @@ from numpy.random import Generator
 from edged.config.camera import DEFAULT_THRESHOLD
 from edged.config.model import ModelConfig
 from edged.core.frame import Pixels
+from edged.core.geometry import Size
 from edged.core.model import Tensor
 from edged.core.picture_input import Placement
 from edged.decoders.boxes import sigmoid
 from edged.decoders.centres import BOX, find_peaks
 from edged.decoders.decoder import Context
-from edged.imaging.fit import Size
 from edged.offline.teaching.augmentation import varied
 from edged.offline.teaching.detector_file import STRIDE, backbone, detector_file
 from edged.offline.teaching.detector_head import NEAR, cell_targets, fit_detector_head

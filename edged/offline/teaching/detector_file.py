@@ -7,9 +7,10 @@ from pathlib import Path
 from ai_edge_litert import schema_py_generated as schema
 
 from edged.core.errors import ModelError
+from edged.core.geometry import Size
 from edged.core.model import Tensor
 from edged.decoders.centres import BOX, BOXES, CENTRES
-from edged.model.catalog import DEFAULT_EMBEDDER, Size
+from edged.model.catalog import DEFAULT_EMBEDDER
 from edged.offline.teaching.detector_head import DetectorHead
 from edged.offline.teaching.metadata import labels_file
 from edged.optimize.graph import Graph, Op, Quantization, Value, constant, read_graph, write_graph

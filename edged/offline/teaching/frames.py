@@ -13,7 +13,7 @@ import numpy as np
 
 from edged.core.errors import InputError, TooLarge
 from edged.core.frame import Pixels
-from edged.core.geometry import iou
+from edged.core.geometry import Size, iou
 from edged.core.model import Tensor
 from edged.core.payloads import Json
 from edged.core.prediction import Detection
@@ -21,7 +21,7 @@ from edged.decoders.labels.files import parse_labels
 from edged.decoders.labels.order import Classes, align
 from edged.imaging.canvas import Canvas
 from edged.imaging.draw import encode_jpeg
-from edged.imaging.fit import Size, to_rgb
+from edged.imaging.fit import to_rgb
 from edged.imaging.pictures import read_picture, size_for_model
 from edged.offline.average_precision import TrueBox
 from edged.offline.inputs import OnError

@@ -11,8 +11,7 @@ from edged.core.errors import InputError, TooLarge
 from edged.core.files import make_private_folder, write_atomically
 from edged.core.geometry import centre
 from edged.core.payloads import Json, rounded
-from edged.offline.readers.yolo_dataset import label_file, read_yolo_dataset
-from edged.offline.readers.yolo_labels import read_labels
+from edged.offline.readers.yolo_dataset import label_file, read_labels, read_yolo_dataset
 from edged.offline.teaching.examples import MAX_CLASSES
 
 MAX_FRAMES, MAX_WAITING, MAX_OBJECTS = 200, 20, 40

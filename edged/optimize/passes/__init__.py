@@ -4,10 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from edged.optimize.graph import Graph
-from edged.optimize.passes.activations import fuse_activations
-from edged.optimize.passes.constants import fold_constants
 from edged.optimize.passes.first_layer import pair_pixels, quantize_first_weights
-from edged.optimize.passes.pads import fold_pads
+from edged.optimize.passes.folding import fold_constants, fold_pads, fuse_activations
 from edged.optimize.passes.signed import make_signed
 from edged.optimize.passes.slices import merge_slices
 from edged.optimize.passes.transposes import cancel_transposes, take_channels_last

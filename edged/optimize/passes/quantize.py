@@ -6,7 +6,7 @@ from dataclasses import replace
 from edged.optimize.graph import Graph, Op, Quantization, Value
 from edged.optimize.int8 import INT8_OPS, KEEPING_SCALE, convert, spanning
 from edged.optimize.ops import LAYERS, is_learnt
-from edged.optimize.passes.constants import fold_constants
+from edged.optimize.passes.folding import fold_constants
 
 Ranges = Mapping[str, Sequence[float]]  # The least and the most of each value, by its name.
 

@@ -6,14 +6,13 @@ from math import prod
 
 import numpy as np
 
+from edged.core.geometry import Size
 from edged.core.model import Tensor
 from edged.optimize.graph import Declined, Graph, Op, Value, constant
 from edged.optimize.int8 import int8_constant
 from edged.optimize.ops import ELEMENTWISE, is_learnt
-from edged.optimize.passes.constants import fold_constants
+from edged.optimize.passes.folding import fold_constants
 from edged.optimize.shapes import Grids, Shape, resized
-
-Size = tuple[int, int]  # width, height
 
 SIDE_STEP = 32  # Detectors halve their input five times.
 

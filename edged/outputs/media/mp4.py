@@ -12,8 +12,8 @@ import av
 
 from edged.core.files import private_opener
 from edged.core.frame import Picture
+from edged.sources.decoder import to_picture
 from edged.sources.nal import annex_b, parameter_sets
-from edged.sources.planes import to_picture
 from edged.sources.ring import COPIED_CODECS, RingPacket
 from edged.sources.stream import MAX_FRAME_PIXELS, PROBE_OPTIONS, blank_decoder, packet_of
 
