@@ -76,7 +76,7 @@ def choose_scaling(info: ModelInfo, picture: PictureInput, usual: Scaling) -> Ch
         offset = 128.0 if tensor.dtype == "int8" else 0.0
         return Choice(Scaling((offset,), (1.0,)), f"the input is plain {tensor.dtype}")
     if is_quantized(tensor) and tensor.dtype != "int16" and (plain := _plain_range(tensor)):
-        return Choice(_whole_range(tensor), f"the input's quantization spans {_NAMES[plain]}")
+        return Choice(whole_range(tensor), f"the input's quantization spans {_NAMES[plain]}")
     if stated := _from_metadata(tensor, gray):
         return Choice(stated, "the model's metadata says so")
     if tensor.dtype.startswith(("int", "uint")) and not is_quantized(tensor):
@@ -130,14 +130,15 @@ def _from_calibration(tensor: TensorInfo, gray: bool, usual: Scaling) -> Choice:
     nearest = min(known, key=lambda scaling: _distance(tensor, scaling))
     if (distance := _distance(tensor, nearest)) < 0.3:
         return Choice(nearest, f"{spans}, so it is given {_NAMES[nearest]}", guessed=distance > 0.05)
-    return Choice(_whole_range(tensor), f"{spans}, and black to white is spread over that", guessed=True)
+    return Choice(whole_range(tensor), f"{spans}, and black to white is spread over that", guessed=True)
 
 
 def _plain_range(tensor: TensorInfo) -> Scaling | None:
     return next((each for each in (PIXELS, UNIT, SIGNED) if _distance(tensor, each) < 0.02), None)
 
 
-def _whole_range(tensor: TensorInfo) -> Scaling:
+def whole_range(tensor: TensorInfo) -> Scaling:
+    """Gives the scaling that spreads black to white over all that a quantized input can hold."""
     low, high = real_range(tensor)
     std = 255 / (high - low)
     return Scaling((abs(low * std),), (std,))

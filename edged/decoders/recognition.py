@@ -8,6 +8,7 @@ from edged.core.errors import InputError, ModelError
 from edged.core.model import ModelInfo
 from edged.core.picture_input import PictureInput, Scaling
 from edged.core.prediction import Task
+from edged.core.quantization import is_quantized
 from edged.decoders.blazeface import BlazeFace
 from edged.decoders.centres import Centres
 from edged.decoders.classify import Classifier
@@ -16,7 +17,7 @@ from edged.decoders.custom_vision import CustomVision
 from edged.decoders.decoder import Decoder, Evidence, ShapeMismatch
 from edged.decoders.fomo import Fomo
 from edged.decoders.image import Image
-from edged.decoders.input_format import UNIT, choose_scaling, find_picture_input
+from edged.decoders.input_format import UNIT, choose_scaling, find_picture_input, whole_range
 from edged.decoders.labels.files import MAX_LABELS, LabelList
 from edged.decoders.labels.order import align, has_background
 from edged.decoders.labels.sources import (
@@ -168,6 +169,9 @@ def _scaling(evidence: Evidence, config: ModelConfig, decoder: Decoder, notes: _
             )
         notes.reasons.append(f"normalize {scaling}: set by `normalize`")
         return scaling
+    if isinstance(decoder, Centres) and is_quantized(picture.tensor):  # Whatever its base was trained on.
+        notes.reasons.append(f"normalize {whole_range(picture.tensor)}: `edged teach` has trained it so")
+        return whole_range(picture.tensor)
     usual = UNIT if evidence.export else decoder.usual_scaling  # Ultralytics trains every task on 0..1.
     choice = choose_scaling(info, picture, usual)
     if choice.guessed and not (choice.scaling == usual and (decoder.one_scaling or evidence.export)):

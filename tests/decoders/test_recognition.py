@@ -225,3 +225,13 @@ def test_ultralytics_classifier_gets_a_centre_crop_from_zero_to_one(path, told_b
 def test_any_other_classifier_sees_the_whole_picture(path):
     picture = recipe_of(network(path, ["CONV_2D", "LOGISTIC", "MUL", "MEAN"] * 24 + ["SOFTMAX"])).picture
     assert (picture.fit, picture.normalization) == ("stretch", IMAGENET)
+
+
+def test_a_taught_detector_gets_the_pixels_that_it_was_taught_on_whatever_its_base(path):
+    """`edged teach` gives the base each pixel as it is, also where its range is near to ImageNet's."""
+    graph = Graph()
+    picture = graph.input((1, 32, 32, 3), "uint8", (0.017, 120))
+    shapes = {"centres": (1, 2, 2, 1), "boxes": (1, 2, 2, 4)}
+    graph.save(path, [graph.apply("LOGISTIC", [picture], shape, name=name) for name, shape in shapes.items()])
+    assert (recipe_of(path).decoder, recipe_of(path).guesses) == ("centres", ())
+    assert filled(path, (0, 100, 255))[0, 0, 0].tolist() == [0, 100, 255]
