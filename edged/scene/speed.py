@@ -39,8 +39,8 @@ class Speedometer:
         ground = np.array([(x, y, 1), (x + dx, y, 1), (x, y + dy, 1)]) @ self._to_ground.T
         if inset < EDGE or ground[:, 2].min() <= 0 or now_s in self._times[-1:]:
             return
-        if self._times and now_s - self._times[-1] > LEG_S:
-            self._end_leg(len(self._times), kept=0)
+        if self._times and now_s - self._times[-1] > LEG_S:  # It may be another object by now.
+            self._times, self._places, self._way_m, self._moving_s, self._variance = [], [], 0.0, 0.0, 0.0
         self._times.append(now_s)
         self._places.append(ground[:, :2] / ground[:, 2:])
         if now_s - self._times[0] >= 2 * LEG_S and len(self._times) >= 2 * MIN_SIGHTINGS:

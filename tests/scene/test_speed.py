@@ -91,6 +91,14 @@ def test_a_way_that_turns_back_counts_in_full_and_a_stop_does_not():
     assert speeds(watcher) == [pytest.approx(3.6, rel=0.1)]
 
 
+def test_what_was_seen_before_a_long_gap_is_not_mixed_into_the_speed():
+    watcher = Watcher(zones={"a": FLAT})
+    watcher.walk(steps(0.2, 0.5, 31))
+    watcher.look(thing(0.52), after_s=2.4)
+    watcher.walk(steps(0.56, 0.92, 10))
+    assert speeds(watcher) == [pytest.approx(8 / 2 * 3.6)]
+
+
 def test_a_stay_during_which_the_size_is_edited_has_no_speed():
     watcher = Watcher(zones={"a": FLAT})
     watcher.walk(steps(0.1, 0.5, 11))
