@@ -58,6 +58,7 @@ class UnseenCheck:
         self._flow.setFinestScale(0)
         self._before: Pixels = np.zeros((2 * HEIGHT, 2 * WIDTH), np.uint8)
         self._before_s = self._began_s = self._crossed_s = self._counted_s = -inf
+        self._tracked: set[Box] = set()
         # For each cell: how far it has come in x and in y, in how many steps, and how many were in a box.
         self._paths: NDArray[Any] = np.zeros((HEIGHT, WIDTH, 4), np.float32)
         self._passage = np.zeros(3)  # The one under way: its cells, their steps, and those in a box.
@@ -96,8 +97,9 @@ class UnseenCheck:
         if step_s > MAX_STEP_S or cv2.norm(before, now, cv2.NORM_INF) <= STILL:
             self._paths[:] = 0
             return
+        waiting, self._tracked = self._tracked, {track.box for track in tracks if track.number}
         boxes = [found.box for found in detections if self._is_sure(found)]
-        self._follow(before, now, boxes + [track.box for track in tracks if track.number])
+        self._follow(before, now, [*boxes, *self._tracked - waiting])  # A missed track stays where it was.
         if (crossed := self._crossed()).any():
             self._began_s, self._crossed_s = self._began_s if self._passage[0] else now_s, now_s
             self._passage += crossed.sum(), *self._paths[crossed, 2:].sum(axis=0)
