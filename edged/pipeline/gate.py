@@ -4,9 +4,10 @@ There is one rule: the more has changed, and the less that is explained, the soo
 A change is explained by the track that it lies on, or by what that part of the picture usually does.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf
+from math import exp, inf
 
 from edged.config.camera import CameraConfig
 from edged.core.events import Track
@@ -15,8 +16,7 @@ from edged.core.geometry import WHOLE, Box, area, corners, widened
 from edged.core.prediction import Task
 from edged.imaging.motion import SMALL_CELL, Change, Motion, thumbnail
 from edged.pipeline.crops import CropPlanner, uncovered_changes
-from edged.pipeline.track_doubt import MARGIN, TrackDoubt
-from edged.pipeline.zoom import SMALL_AREA, Zoom
+from edged.pipeline.zoom import SMALL_AREA, Zoom, is_covered
 from edged.scene.scene import Scene
 
 MAX_INTERVAL_S = 9.0  # Between two inferences of the whole frame, however still it is.
@@ -25,6 +25,11 @@ SPECK_SHARE = 0.001  # Of the frame.
 RECHECK_S = 0.55  # A track in doubt is looked for this often, even if the picture stays the same.
 BACKGROUND_MOTION_BUDGET = 0.01  # Area × seconds: leaves over 1% of the frame are inferred once a second.
 LEAST_RESTLESS_WAIT_S = 1.0
+MARGIN = 0.25  # Of its box's sides: how far around it a track explains a change.
+# Doubt is the share of a box that has changed, times the seconds since the last inference.
+MAX_DOUBT = 0.2
+LIVELY_S = 4.0  # The time constant of a track's liveliness, the share of frames in which it changes.
+LEAST_LIVELY = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +56,7 @@ class Gate:
             config = config.model_copy(update={"motion": False, "zoom": False, "eco": False})
         self._config, self._task = config, task
         self._motion = Motion((*config.ignore, *config.mask, *map(corners, _outside(config.region or WHOLE))))
-        self._doubt, self._crops = TrackDoubt(), CropPlanner()
+        self._on_tracks, self._crops = ChangesOnTracks(), CropPlanner()
         self._inferred_s = self._whole_s = self._restless_s = -inf  # When each was last inferred.
         self._changed_s = self._woken_s = -inf
         self._considered_s, self._considered_index = 0.0, 0
@@ -140,7 +145,9 @@ class Gate:
     ) -> float:
         """How long after the last inference the next one is due."""
         known = _confirmed(tracks) if self._task == "detect" else []  # A pose changes inside its box.
-        track_wait_s = self._doubt.wait_s([change for change in changes if not change.usual], known, now_s)
+        track_wait_s = self._on_tracks.wait_s(
+            [change for change in changes if not change.usual], known, now_s
+        )
         new = [track.box for track in tracks if track.number is None and track.undecided]
         if (undecided and not tracks) or not all(map(self._motion.is_restless, new)):
             return 0.0  # A new label or track is decided at once, unless it may well be a branch.
@@ -168,6 +175,42 @@ class Gate:
         if not self._config.motion or now_s - self._woken_s < IDLE_AFTER_S:
             return DecodeMode.FULL
         return DecodeMode.KEYFRAMES if self._config.eco else DecodeMode.CHEAP
+
+
+class ChangesOnTracks:
+    """Lays each change on a track. A track explains it only if it is decided, and has lately kept changing.
+
+    So someone who fidgets can wait, and someone who walks in front of a parked bus cannot.
+    """
+
+    def __init__(self) -> None:
+        self._liveliness: dict[int | None, float] = {}  # By the track's number.
+        self._position_s = 0.0
+
+    def wait_s(self, changes: Sequence[Change], tracks: Sequence[Track], position_s: float) -> float:
+        """Takes each frame's changes, and says how long after the last inference the next one is due."""
+        shares = _shares(changes, tracks)
+        before = {track.number: self._liveliness.get(track.number, 1.0) for track in tracks}
+        kept, self._position_s = exp(min(0.0, self._position_s - position_s) / LIVELY_S), position_s
+        self._liveliness = {t.number: kept * before[t.number] + (1 - kept) * (t in shares) for t in tracks}
+        wait_s = inf
+        for track, share in shares.items():
+            if track is None or track.undecided or before[track.number] < LEAST_LIVELY:
+                return 0.0
+            # A plain coat changes few cells however fast it goes, so its speed counts as well.
+            doubt = max(share / area(track.box), track.speed)
+            wait_s = min(wait_s, MAX_DOUBT / doubt)
+        return wait_s
+
+
+def _shares(changes: Sequence[Change], tracks: Sequence[Track]) -> dict[Track | None, float]:
+    """The share of the frame that has changed on each track, and on none. The smallest track comes first."""
+    shares: defaultdict[Track | None, float] = defaultdict(float)
+    by_size = sorted(tracks, key=lambda track: area(track.box))
+    for change in changes:
+        owners = (track for track in by_size if is_covered(change.box, [widened(track.box, MARGIN)]))
+        shares[next(owners, None)] += change.share
+    return shares
 
 
 def _outside(region: Box) -> list[Box]:

@@ -17,7 +17,7 @@ from edged.scene.timing import LONG_GAP_S, ONSET_S, PATIENCE_S, Moment, Sighting
 UNKNOWN_SPEED = 0.5  # Frames a second.
 STILL = (0.0, 0.0)
 GROWTH = 1.1  # A box that grows or shrinks this much along both axes may be moving in depth.
-MAX_COAST_S = 2.0  # Missed for longer, a track is lost: it has no forecast, and can only be resumed.
+MAX_COAST_S = 2.0  # No velocity is trusted for longer. Then a track waits where it was last seen.
 FAST = 3.0  # Box sizes a second. What is missed at this speed has gone on, and has not turned back.
 UNCONFIRMED_GONE_S = 1.0
 MAX_WEAK_S = 30.0  # A coat on a hook must not keep the track of its owner for ever,
@@ -91,9 +91,12 @@ class TrackState:
         )
         if self.is_parked and self._coasted_s > ONSET_S:  # It has been missed for too long to have set off.
             return [(motion.moving(STILL, 0.0), odds)]
-        odds, outside = odds + FADE * self._coasted_s, motion.share_outside(seconds)
-        if self._coasted_s > MAX_COAST_S or (self.misses and outside > 0.5):
+        odds += FADE * min(self._coasted_s, MAX_COAST_S)
+        outside = motion.share_outside(min(seconds, MAX_COAST_S))
+        if self.misses and outside > 0.5:
             return []
+        if self._coasted_s > MAX_COAST_S:
+            return [(motion.moving(STILL, 0.0), odds)]
         if not self._knows_velocity or gap_s > LONG_GAP_S:
             ways = [(motion.moving(STILL, motion.size), -1.0)]
             sets_off = 0.0 if self.confirmation else TURN  # A confirmed one was at rest, or frames had come.

@@ -62,10 +62,10 @@ def test_one_who_comes_in_by_the_edge_is_a_new_visit(last_x):
     assert [event.track for event in watcher.of("appeared")] == [1, 2]
 
 
-def test_a_stray_box_does_not_prolong_a_visit():
+def test_a_stray_box_nearby_does_not_prolong_a_visit():
     watcher = Watcher(tracking={})
     watcher.hold(2, thing(0.5))
     watcher.hold(3)
-    watcher.look(thing(0.5))
+    watcher.look(thing(0.7))
     watcher.hold(2)
     assert [event.duration_s for event in watcher.of("left")] == pytest.approx([1.8])
