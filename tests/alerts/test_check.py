@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edged.config.alerts import When
+from edged.config.loader import parse_config
 from edged.core.errors import ConfigError
+from edged.daemon.reload.loaded_config import check_cameras
 from scripts.conveyor.scene import MODEL
 from tests.config.files import SMALLEST, load
 from tests.support.commands import run
@@ -76,7 +78,7 @@ POSSIBLE = [
     "when: {camera: belt, over: 0, under: 2}",
     "when: {kind: shut}",
     "when: {speed_kmh: {over: 30}, already_there: [yes, no]}",
-    "when: {problem: [cameras, models.parts, outbox], for_s: 5}",
+    "when: {problem: [cameras, models.parts, outbox, marks], for_s: 5}",
 ]
 
 
@@ -97,6 +99,20 @@ def test_each_rule_that_could_never_fire_is_named_with_its_line(tmp_path, rules)
 def test_rules_that_can_fire_pass(tmp_path):
     result = check(tmp_path, POSSIBLE)
     assert result.exit_code == 0, result.output
+
+
+def test_the_page_cannot_save_shapes_that_leave_an_alert_with_nothing_to_watch(tmp_path, load):
+    def save(zone):
+        camera = f"{{source: 0, zones: {{{zone}}}}}"
+        text = f"models: {{m: {{path: {MODEL}}}}}\ncameras: {{road: {camera}}}\n"
+        text += "alerts: {fast: {when: {zone: lane, speed_kmh: {over: 30}}}}"
+        check_cameras(parse_config(text.encode(), tmp_path / "edged.yaml"), models)
+
+    models = {"m": load(MODEL)}
+    save(f"lane: {{points: {AREA}, size_m: [9, 3]}}")
+    for zone in ("", f"renamed: {{points: {AREA}, size_m: [9, 3]}}", f"lane: {{points: {AREA}}}"):
+        with pytest.raises(ConfigError, match=r"alerts\.fast\..*could never fire"):
+            save(zone)
 
 
 VALUES = st.recursive(

@@ -15,7 +15,7 @@ from edged.scene.debounce import UNKNOWN
 
 Offer = dict[str, Any]  # One kind of event, count or label: the keys that it has, each with its values.
 
-PARTS = ("config", "system", "state_dir", "outbox", "history", "output", "mqtt", "http", "media", "on_event")
+PARTS = ("config", "system", "state_dir", "outbox", "history", "marks", "output", "media")
 _HINTS = {
     "lingered": "give the zone a linger_s",
     "classified": "give the camera a classify",
@@ -23,6 +23,7 @@ _HINTS = {
     "inferred": "give the camera record_commands: true",
     "kind": "it needs the camera's classify, and appeared has none yet",
     "speed_kmh": "only exited has one, in a zone with size_m",
+    "duration_s": "only left, exited and lingered have one",
     "way": "it needs a line with in",
     "type": "name the type that is meant",
     "for_s": "it needs a detector or a classifier that runs all the time",
@@ -49,20 +50,13 @@ def alert_mistakes(
 
 
 def _of_problem(name: str, when: When, config: Config) -> Iterator[tuple[KeyPath, str]]:
-    parts = [
-        "any",
-        *PARTS,
-        *(f"cameras.{each}.detail" for each in config.cameras if config.cameras[each].detail),
-    ]
+    parts = ["any", *PARTS]
+    parts += [f"cameras.{each}.detail" for each, camera in config.cameras.items() if camera.detail]
     for section in ("cameras", "models", "alerts"):
         parts += [section, *(f"{section}.{each}" for each in getattr(config, section))]
-    off = {
-        "mqtt": config.mqtt.enabled,
-        "http": config.http,
-        "on_event": config.on_event,
-        f"alerts.{name}": False,
-    }
-    parts = [part for part in parts if off.get(part, True)]
+    optional = {"mqtt": config.mqtt.enabled, "http": config.http, "on_event": config.on_event}
+    parts += [part for part, is_on in optional.items() if is_on]
+    parts.remove(f"alerts.{name}")
     for key in sorted(when.model_fields_set - {"problem", "for_s"}):
         yield ("when", key), "problem goes only with for_s; name a camera as in problem: cameras.door"
     for part in when.problem or ():

@@ -57,25 +57,22 @@ def prepare(file: ConfigFile, workers: Workers, running: LoadedConfig | None = N
                 models[name] = Model(name, config, workers)
             except EdgedError as error:
                 mistakes.append(_model_mistake(name, error))
-        cameras = _fitted_cameras(file.config.cameras, models, mistakes)
-        fitted = file.config.model_copy(update={"cameras": cameras})
-        if fitted.alerts and not mistakes:
-            mistakes += alert_mistakes(fitted, models, running.config if running else None)
+        fitted = _fitted(file.config, models, running.config if running else None, mistakes)
         mistakes = mistakes or list(_failed_first_runs(models, running.models if running else {}))
         if mistakes:
             raise file.error(mistakes)
     except BaseException:
         _close(models.values(), running)
         raise
-    if not (cameras or file.config.http or file.config.mqtt.predict):
+    if not (fitted.cameras or file.config.http or file.config.mqtt.predict):
         log.warning("%s: nothing uses the models; add a camera, or http: true, or mqtt.predict", file.path)
     return LoadedConfig(file, fitted, models, digests)
 
 
 def check_cameras(file: ConfigFile, models: Mapping[str, Model]) -> None:
-    """Raises ConfigError unless a config's cameras fit models that are loaded already."""
+    """Raises ConfigError unless a config's cameras fit models that are loaded already, and its alerts."""
     mistakes: Mistakes = []
-    _fitted_cameras(file.config.cameras, models, mistakes)
+    _fitted(file.config, models, file.config, mistakes)
     if mistakes:
         raise file.error(mistakes)
 
@@ -131,18 +128,22 @@ def _try_decoder(model: Model) -> None:
             log.debug("models.%s: on a blank picture: %s", model.name, error)
 
 
-def _fitted_cameras(
-    cameras: Mapping[str, CameraConfig], models: Mapping[str, Model], mistakes: Mistakes
-) -> dict[str, CameraConfig]:
-    fitted = {}
-    for name, camera in cameras.items():
+def _fitted(
+    config: Config, models: Mapping[str, Model], running: Config | None, mistakes: Mistakes
+) -> Config:
+    """The config with its labels respelt. What is wrong with cameras and alerts is added to `mistakes`."""
+    cameras = {}
+    for name, camera in config.cameras.items():
         if camera.models <= models.keys():
             model = models[camera.model or ""]
             zone_labels = [label for each in camera.zone_classifiers for label in models[each].labels]
-            fitted[name], misfits = respelled(camera, model.labels, zone_labels)
+            cameras[name], misfits = respelled(camera, model.labels, zone_labels)
             misfits += camera_mistakes(camera, models)
             misfits += _useless_keys(camera, model)
             mistakes += [(("cameras", name, *keys), message) for keys, message in misfits]
+    fitted = config.model_copy(update={"cameras": cameras})
+    if fitted.alerts and not mistakes:
+        mistakes += alert_mistakes(fitted, models, running)
     return fitted
 
 
