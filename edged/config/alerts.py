@@ -11,6 +11,7 @@ from edged.core.events import Direction, EventType
 
 MAX_ALERTS = 64
 MAX_ADDRESSES = 16  # Different ones, in all alerts.
+MAX_RETRY_S = 86400
 
 Value = TypeVar("Value")
 AnyOf = Annotated[tuple[Annotated[Value, Lower], ...], BeforeValidator(as_list), Field(min_length=1)]
@@ -96,4 +97,4 @@ class AlertConfig(Section):
     picture: bool = False
     message: Text | None = None
     send: Annotated[tuple[SecretStr, ...], BeforeValidator(as_list), Field(max_length=MAX_ADDRESSES)] = ()
-    retry_s: Annotated[Number, Field(ge=10, le=86400)] = 21600.0
+    retry_s: Annotated[Number, Field(ge=10, le=MAX_RETRY_S)] = 21600.0

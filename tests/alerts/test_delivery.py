@@ -1,9 +1,12 @@
 """Alerts from the real daemon, through Apprise, to services on loopback."""
 
 import json
+import os
 import subprocess
+import threading
 import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -13,7 +16,10 @@ import yaml
 from pydantic import SecretStr
 
 import edged
+from edged.config.camera import CameraConfig
 from edged.core.frame import Picture
+from edged.core.prediction import Detection
+from edged.outputs.alerts import output as alerts_output
 from edged.outputs.alerts import sender
 from edged.outputs.alerts.output import AlertsOutput
 from edged.outputs.alerts.services import Notification, send
@@ -151,7 +157,7 @@ def test_a_camera_that_is_away_is_a_problem_and_no_empty_belt(tmp_path, broker):
 
 
 @pytest.mark.slow
-def test_a_late_alert_says_so_and_one_past_its_time_is_dropped(wired, monkeypatch):
+def test_a_late_alert_says_so_and_one_past_its_time_is_dropped(wired, monkeypatch, caplog):
     with Receiver(500) as service:
         alerts = {name: {"when": {"label": name}, "send": service.address} for name in ("cat", "dog")}
         alerts["dog"]["retry_s"] = 60
@@ -163,6 +169,7 @@ def test_a_late_alert_says_so_and_one_past_its_time_is_dropped(wired, monkeypatc
         service.answer = 200
         wiring.until(lambda: wiring.problem("alerts.dog"))
         assert "dropped, unsent after 60 s" in wiring.problem("alerts.dog")
+        wait_for(lambda: "alerts.dog: send[0] (json): an alert was dropped" in caplog.text)
         assert [each["message"][:48] for each in service.accepted] == [
             "door: cat appeared (late: this was 3 min ago, at"
         ]
@@ -170,6 +177,47 @@ def test_a_late_alert_says_so_and_one_past_its_time_is_dropped(wired, monkeypatc
             "cat": {"fired": 1, "sent": 1, "dropped": 0},
             "dog": {"fired": 1, "sent": 0, "dropped": 1},
         }
+
+
+def test_a_count_and_its_picture_are_of_now_however_slow_the_disk(wired, monkeypatch):
+    wiring, marked = wired({"busy": {"when": {"zone": "step", "over": 0}, "picture": True}}), []
+    zones = {"step": {"points": [[0, 0], [1, 0], [1, 1]]}}
+    found = [Detection("person", 0, 0.9, (0, 0, 1, 1), track=track) for track in (1, 2)]
+    vars(wiring.device.cameras["door"]).update(
+        config=CameraConfig.model_validate({"source": "0", "zones": zones}),
+        feed=SimpleNamespace(latest=None, reader=SimpleNamespace(timeline=SimpleNamespace(newest_s=0.0))),
+        coverage=SimpleNamespace(status=SimpleNamespace(reason=None)),
+        report=SimpleNamespace(frame=None, prediction=SimpleNamespace(detections=found)),
+        frame=None,
+    )
+    monkeypatch.setattr(
+        AlertsOutput, "_save", lambda _, name, path, seen, config: marked.extend(seen.objects)
+    )
+    disk = threading.Event()
+    wiring.dispatcher.writer.then(disk.wait)
+    wiring.dispatcher.events([event(time.time(), "entered", zone="step", track=2)])
+    wiring.outputs[0].supervise()
+    disk.set()
+    wiring.events([])
+    assert (wiring.log.recent(1)[0].get("message"), marked) == ("door: 1 × person in step", found[1:])
+
+
+@pytest.mark.parametrize(("is_down", "kept"), [(False, []), (True, ["recent"])])
+def test_with_no_history_a_picture_stays_only_while_it_may_be_sent(
+    wired, tmp_path, monkeypatch, is_down, kept
+):
+    monkeypatch.setattr(alerts_output, "TIDY_S", 0.0)
+    with Receiver(503) as service:
+        alerts = {"a": {"when": {"line": "step"}, "send": service.address}} if is_down else {}
+        wiring = wired(alerts, "history: false")
+        wiring.events([event(time.time())])
+        (folder := tmp_path / "media/door/unsent").mkdir(parents=True)
+        for name, age_s in (("recent", 3600), ("old", 2 * 86400)):
+            (folder / name).touch()
+            os.utime(folder / name, (time.time() - age_s,) * 2)
+        wiring.outputs[0].supervise()
+        wiring.events([])
+        assert [each.name for each in folder.iterdir()] == kept
 
 
 def test_an_address_that_was_removed_while_edged_was_down_holds_nothing_in_the_log(wired):

@@ -126,6 +126,12 @@ def test_a_count_must_hold_and_fires_once_until_it_has_ended(tmp_path):
     assert [second for second, _ in device.run(1, queue(0)) + device.run(100, queue(4))] == [60]
 
 
+def test_a_stored_rule_names_only_its_own_keys_so_that_an_upgrade_fires_nothing_again(tmp_path):
+    device = Device(tmp_path, "{when: {zone: queue, over: 3}}")
+    assert device.run(1, queue(4))
+    assert device.rules.memory["a"]["when"] == "[('over', 3), ('zone', ('queue',))]"
+
+
 def test_nothing_fires_while_the_camera_is_not_watching_or_may_not_be(tmp_path):
     device = Device(tmp_path, "{when: {zone: queue, under: 1, for_s: 10}}")
     assert device.run(9, queue(0)) + device.run(100, queue(0), watching=False) == []

@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +11,7 @@ from functools import partial
 
 from pydantic import SecretStr
 
+from edged.config.alerts import MAX_RETRY_S
 from edged.config.camera import CameraConfig
 from edged.core.errors import EdgedError
 from edged.core.events import Event
@@ -21,6 +22,7 @@ from edged.core.problems import PASSING_S
 from edged.core.report import Report
 from edged.events.log import StoredEvent
 from edged.events.queries import MEDIA_FOLDER
+from edged.events.tally import Tally
 from edged.imaging.draw import draw, encode_jpeg
 from edged.outputs.alerts.rules import Observation, Rules
 from edged.outputs.alerts.sender import FOLDER, Sender, cursor_name
@@ -31,10 +33,8 @@ from edged.pipeline.camera import Camera
 from edged.pipeline.privacy import public_frame, series_tag
 
 NOTE = "alerts"
-UNSENT, TIDY_S = (
-    "unsent",
-    10.0,
-)  # The folder of the pictures that no history keeps, and how often it is emptied.
+UNSENT = "unsent"  # The folder of the pictures that no history keeps.
+TIDY_S = 10.0  # How often it is emptied.
 MAX_UNSAVED = 8  # Pictures that wait for the disk. Each holds a frame.
 
 
@@ -51,8 +51,11 @@ class AlertsOutput(Output):
         self._rules.restore(self._noted, time.monotonic())
         self._senders: dict[SecretStr, Sender] = {}
         self._sightings: dict[str, Sightings] = {}
+        # The log's own tallies wait for the disk, and so can be seconds behind the picture.
+        self._tallies: dict[str, Tally] = defaultdict(Tally)
         self._counts: Counter[tuple[str, str]] = Counter()
         self._folder, self._tidy_at = device.config.state_dir / MEDIA_FOLDER, 0.0
+        self._has_unsent = device.log.is_usable  # An earlier run may have left some.
         self._room = threading.Semaphore(MAX_UNSAVED)
 
     @property
@@ -89,16 +92,18 @@ class AlertsOutput(Output):
                 for alert in list(self._rules.due(cameras, problems, time.monotonic())):
                     self._store(alert)
                 self._note()
-        if device.config.alerts and not device.config.history and time.monotonic() > self._tidy_at:
+        if self._has_unsent and time.monotonic() > self._tidy_at:
             self._tidy_at = time.monotonic() + TIDY_S
             self._dispatcher.writer.then(self._delete_sent)
         self.stored(())
 
     def annotate(self, events: Sequence[Event], report: Report | None) -> Sequence[Event]:
         """Puts each alert after the event that causes it."""
-        if not self._device.config.alerts or any(event.alert for event in events):
-            return events
         with self._lock:
+            for event in events:
+                self._tallies[event.camera].apply(event)
+            if not self._rules.config.alerts or any(event.alert for event in events):
+                return events
             all_events, sightings, seen = list(self._rules.with_alerts(events)), self._sightings, None
             for index, event in enumerate(all_events):
                 if event.alert:
@@ -146,14 +151,14 @@ class AlertsOutput(Output):
 
     def _store(self, alert: Event) -> Event:
         """Stores an alert that no event has caused."""
-        camera, when = (
-            self._device.cameras.get(alert.camera),
-            self._device.config.alerts[alert.alert or ""].when,
-        )
-        position_s = camera.feed.reader.timeline.newest_s if camera else 0.0
-        alert = self._fired(
-            replace(alert, position_s=position_s), present_sighting(camera, when) if camera else None
-        )
+        if camera := self._device.cameras.get(alert.camera):
+            labels = self._device.config.alerts[alert.alert or ""].when.label
+            entered = self._tallies[camera.name].entered
+            tracks = [each.track for each in entered if each.zone == alert.zone] if alert.zone else None
+            alert = replace(alert, position_s=camera.feed.reader.timeline.newest_s)
+            alert = self._fired(alert, present_sighting(camera, labels, tracks))
+        else:
+            alert = self._fired(replace(alert, position_s=0.0), None)
         self._note()
         self._dispatcher.events([alert])
         return alert
@@ -176,6 +181,7 @@ class AlertsOutput(Output):
 
     def _save(self, name: str, path: str, sighting: Sighting, config: CameraConfig) -> None:
         file = self._folder / path
+        self._has_unsent |= file.parent.name == UNSENT
         try:
             picture = public_frame(sighting.frame, config).picture
             jpeg = encode_jpeg(draw(picture, sighting.prediction, camera=config))
@@ -189,13 +195,12 @@ class AlertsOutput(Output):
 
     def _delete_sent(self) -> None:
         """A picture that was saved just now may belong to an alert that is not yet stored."""
+        keep_s = MAX_RETRY_S if any(sender.owes_alerts() for sender in self._senders.values()) else TIDY_S
         with suppress(OSError):
-            for file in (
-                ()
-                if any(s.cursor.waiting for s in self._senders.values())
-                else self._folder.glob(f"*/{UNSENT}/*")
-            ):
-                if abs(time.time() - file.stat().st_mtime) > TIDY_S:
+            files = list(self._folder.glob(f"*/{UNSENT}/*"))
+            self._has_unsent = bool(files)
+            for file in files:
+                if abs(time.time() - file.stat().st_mtime) > keep_s:
                     file.unlink()
 
     def _note(self) -> None:
@@ -206,7 +211,9 @@ class AlertsOutput(Output):
     def _observe(self, camera: Camera) -> Observation:
         frame, is_watching = camera.feed.latest, not camera.coverage.status.reason
         doubt_s = frame.position_s - camera.view.doubted_since_s if frame else 0.0
-        return Observation(self._device.state(camera.name), is_watching, doubt_s)
+        with self._lock:
+            state = self._tallies[camera.name].state(camera.config, camera.model.task)
+        return Observation(state, is_watching, doubt_s)
 
     def _problem(self, name: str) -> str | None:
         return next(filter(None, (sender.problem(name) for sender in self._senders.values())), None)

@@ -67,7 +67,7 @@ class Rules:
         return {
             name: {
                 "fired": self._fired[name],
-                "when": repr(alert.when),
+                "when": _identity(alert.when),
                 "subjects": [key for key, each in self._episodes.get(name, {}).items() if each.has_fired],
             }
             for name, alert in self.config.alerts.items()
@@ -78,7 +78,7 @@ class Rules:
         """Takes the `memory` of an earlier run."""
         for name in memory.keys() & self.config.alerts.keys():
             self._fired[name] = memory[name]["fired"]
-            if memory[name]["when"] == repr(self.config.alerts[name].when):
+            if memory[name]["when"] == _identity(self.config.alerts[name].when):
                 subjects = memory[name]["subjects"]
                 self._episodes[name] = {key: _Episode(None, now_s, has_fired=True) for key in subjects}
 
@@ -156,6 +156,12 @@ def duration_words(seconds: float) -> str:
     """A length of time, as in 45 s or 10 min."""
     unit, length_s = ("h", 3600) if seconds >= 7200 else ("min", 60) if seconds >= 120 else ("s", 1)
     return f"{seconds // length_s:.0f} {unit}"
+
+
+def _identity(when: When) -> str:
+    """Tells whether a stored rule is this one. Keys that a later version adds do not change it."""
+    given = {key: value for key, value in when if value is not None}
+    return repr(sorted(given.items()))
 
 
 def _matches(when: When, event: Event) -> bool:

@@ -1,6 +1,7 @@
 """Delivers the stored alerts to one address, in order, from a cursor and a thread of its own."""
 
 import hashlib
+import logging
 import math
 import threading
 import time
@@ -21,6 +22,7 @@ from edged.outputs.output import Device
 
 FOLDER = "alerts"  # Of the receipts, in the state folder.
 MAX_WAITING_EVENTS = 500_000  # Of any type.
+BATCH = 100
 FIRST_RETRY_S, LONGEST_RETRY_S = 2.0, 120.0
 LATE_S = 30.0
 DROP_SHOWN_S = 86400.0
@@ -29,6 +31,8 @@ UNFIT, UNFIT_TRIES = (400, 413, 415, 422), 3  # After so many such answers, the 
 # Each delivery is a process. Those that are retries leave room for the services that work.
 _deliveries, _retries = threading.Semaphore(4), threading.Semaphore(2)
 
+log = logging.getLogger(__name__)
+
 
 def cursor_name(address: SecretStr) -> str:
     """Stands for an address in the state folder. It is also the path of its receipts."""
@@ -36,7 +40,7 @@ def cursor_name(address: SecretStr) -> str:
 
 
 class Sender:
-    """One address. Thread-safe, and no method waits."""
+    """One address. Thread-safe, and no method waits for the service."""
 
     def __init__(self, device: Device, address: SecretStr, counts: Counter[tuple[str, str]]) -> None:
         self._device, self._address, self._counts = device, address, counts
@@ -52,6 +56,11 @@ class Sender:
     def idle(self) -> bool:
         """Whether it has sent all that it can for now."""
         return not (self.cursor.waiting and self._retry.is_due)
+
+    def owes_alerts(self) -> bool:
+        """Whether an alert may be among the events that wait. It may read the disk."""
+        waiting, rows = self.cursor.waiting, self.cursor.read(0, BATCH)
+        return len(rows) < waiting or any(row.type == "alert" for _, row in rows)
 
     def wake(self) -> None:
         """Has it look at what waits."""
@@ -75,10 +84,11 @@ class Sender:
             heartbeat(math.inf)  # It waits only for children, and each has a time limit.
             self._wake.wait()
             self._wake.clear()
-            while not self._is_closed and self._retry.is_due and (rows := self.cursor.read(0, 100)):
+            while not self._is_closed and self._retry.is_due and (rows := self.cursor.read(0, BATCH)):
                 for position, row in rows:
                     if self._is_closed or (row.type == "alert" and not self._is_done(row)):
                         break
+                    self._unfit = 0
                     self.cursor.acknowledge(position)
 
     def _is_done(self, row: EventRow) -> bool:
@@ -91,6 +101,7 @@ class Sender:
             self._counts[name, "dropped"] += 1
             words = f"an alert was dropped, unsent after {duration_words(alert.retry_s)}"
             self._failure = name, words, time.monotonic() + DROP_SHOWN_S
+            log.warning("alerts.%s: %s: %s", name, place_of(self._address, alert.send), words)
             return True
         with _retries if self._retry.failures else nullcontext(), _deliveries:
             answer = send(
@@ -98,7 +109,7 @@ class Sender:
             )
         if answer.is_sent:
             self._counts[name, "sent"] += 1
-            self._failure, self._unfit = None, 0
+            self._failure = None
             self._retry.reset()
         else:
             self._failure = name, f"{answer.words}, and edged keeps trying", math.inf

@@ -1,9 +1,9 @@
 """Finds the frame that shows what caused an alert."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from edged.config.alerts import AlertConfig, When
+from edged.config.alerts import AlertConfig
 from edged.core.events import Event
 from edged.core.frame import Frame
 from edged.core.prediction import Detection, Prediction
@@ -59,11 +59,14 @@ class Sightings:
             del self._last[min(self._last, key=lambda track: self._last[track].frame.index)]
 
 
-def present_sighting(camera: Camera, when: When) -> Sighting | None:
-    """What a camera sees now, with the objects that a rule counts."""
+def present_sighting(
+    camera: Camera, labels: Sequence[str] | None, tracks: Sequence[int | None] | None
+) -> Sighting | None:
+    """What a camera sees now, with the objects of these labels and tracks. None stands for all."""
     report, frame = camera.report, camera.frame
     found = report.prediction.detections if report else ()
-    if report and (objects := tuple(each for each in found if is_among(each.label, when.label))):
+    objects = tuple(each for each in found if is_among(each.label, labels) and is_among(each.track, tracks))
+    if report and objects:
         return Sighting(report.frame, objects)
     return Sighting(frame) if frame else None
 
