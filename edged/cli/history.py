@@ -13,8 +13,8 @@ from edged.config.schema import Config
 from edged.core.errors import EdgedError
 from edged.core.payloads import Json
 from edged.daemon.control import ask
+from edged.events.queries import to_csv
 from edged.events.reader import Reader
-from edged.events.spreadsheet import to_csv
 
 
 def history_options(command: Callable[..., None]) -> Callable[..., None]:

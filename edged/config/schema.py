@@ -7,13 +7,13 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from edged.config.alerts import MAX_ADDRESSES, MAX_ALERTS, AlertConfig
 from edged.config.camera import CameraConfig
-from edged.config.history import HistoryConfig
 from edged.config.hook import Hook
 from edged.config.installed import default_state_dir
 from edged.config.model import ModelConfig
 from edged.config.network import HttpConfig, MqttConfig
 from edged.config.values import FilePath, Lower, Name, Number, Section, Switch, fit_name
 
+DEFAULT_EVENTS_MB = 200.0
 FORMAT_VERSION = 1
 MAX_CAMERAS = 32
 MAX_MODELS = 16
@@ -21,6 +21,18 @@ RESERVED_NAMES = ("predict", "replies")
 
 Latitude = Annotated[Number, Field(ge=-90, le=90)]
 Longitude = Annotated[Number, Field(ge=-180, le=180)]
+
+
+class HistoryConfig(Section):
+    """How long past events are kept, and how much of the disk they may take."""
+
+    keep_days: Annotated[Number, Field(gt=0, le=3650)] = 30.0
+    keep_mb: Annotated[Number, Field(ge=1, le=1_000_000)] | None = None
+
+    @property
+    def events_mb(self) -> float:
+        """How much of the disk the events may take."""
+        return self.keep_mb or DEFAULT_EVENTS_MB
 
 
 def default_device() -> str:

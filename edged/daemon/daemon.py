@@ -1,9 +1,11 @@
-"""The daemon's main thread: it applies configs, carries out commands, and watches over the parts."""
+"""The daemon's main thread: it applies configs, carries out commands, and tells systemd how it is."""
 
 import logging
 import os
 import queue
 import signal
+import socket
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,10 +14,10 @@ from edged.core import watchdog
 from edged.core.commands import Command
 from edged.core.errors import ConfigError, EdgedError
 from edged.daemon.control import Control
-from edged.daemon.notify import Notifier
 from edged.daemon.reload.reloader import Outcome, Reloader
 from edged.daemon.service import Service
 
+MAX_STATUS_CHARACTERS = 900
 TICK_S, QUICK_TICK_S = 1.0, 0.5
 MAX_STOP_S = 4
 MAX_MIGRATION_S = 3600  # How long systemd waits for the event log to open. A large old one is copied first.
@@ -108,3 +110,35 @@ class Daemon:
         if is_done:
             log.info("every file has ended")
             self._stop()
+
+
+class Notifier:
+    """Tells systemd that edged is ready, alive or stopping, as sd_notify(3) does. Otherwise it is idle."""
+
+    def __init__(self) -> None:
+        # Taken out of the environment, so that no child process speaks for the service.
+        address = os.environ.pop("NOTIFY_SOCKET", "")
+        self._address = f"\0{address[1:]}" if address.startswith("@") else address
+        self._watchdog_s = int(os.environ.pop("WATCHDOG_USEC", "0")) / 1e6
+        self._status = ""
+        self._fed_at = float("-inf")
+
+    def send(self, message: str) -> None:
+        """Sends one message, such as READY=1. A failure is ignored."""
+        if self._address:
+            with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notify:
+                notify.settimeout(1)
+                notify.connect(self._address)
+                notify.send(message.encode(errors="replace"))
+
+    def status(self, text: str) -> None:
+        """Sets the line that `systemctl status` shows."""
+        if text != self._status:
+            self._status = text
+            self.send(f"STATUS={'; '.join(text.splitlines())[:MAX_STATUS_CHARACTERS]}")
+
+    def feed_watchdog(self) -> None:
+        """Tells the watchdog that all is well, at most four times in its interval."""
+        if self._watchdog_s and time.monotonic() - self._fed_at >= self._watchdog_s / 4:
+            self._fed_at = time.monotonic()
+            self.send("WATCHDOG=1")

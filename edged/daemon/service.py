@@ -17,11 +17,10 @@ from edged.core.payloads import Json, timestamp
 from edged.core.problems import ProblemLog, Problems
 from edged.daemon.cameras import Cameras
 from edged.daemon.commands import REMOTE, Commands
-from edged.daemon.reload import last_good
+from edged.daemon.reload.last_good import LastGoodSaver, with_working_broker
 from edged.daemon.reload.loaded_config import LoadedConfig
 from edged.daemon.reload.probation import BrokerProbation
 from edged.daemon.reload.reloader import Reloader
-from edged.daemon.reload.saver import LastGoodSaver
 from edged.daemon.system import System
 from edged.events.clock import SystemClocks
 from edged.events.log import EventLog
@@ -52,7 +51,7 @@ class Service:
         self._started, self._problem_log = time.monotonic(), ProblemLog()
         self._system = System(config.state_dir)
         problems.watch("system", self._system.problem)
-        self._probation = BrokerProbation(config, last_good.with_working_broker(loaded.file))
+        self._probation = BrokerProbation(config, with_working_broker(loaded.file))
         # An earlier release followed the umask. The folder itself may hold other things, and so stays.
         for path in chain.from_iterable(map(config.state_dir.glob, _STATE_FILES)):
             make_private(path)

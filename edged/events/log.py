@@ -12,8 +12,7 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from edged.config.history import HistoryConfig
-from edged.config.schema import Config
+from edged.config.schema import Config, HistoryConfig
 from edged.core.backoff import Backoff
 from edged.core.events import Event, published
 from edged.core.payloads import LOOK_FIELDS, Json, dumps, event_json
@@ -24,12 +23,11 @@ from edged.events.cursor import Cursor
 from edged.events.database import DISK_ERRORS, Database, NewerFormat, is_corruption
 from edged.events.file import FolderHeld, LogFile
 from edged.events.reader import LogUnavailable, Reader
-from edged.events.resets import follow_day
 from edged.events.retention import Retention
 from edged.events.rows import NO_LINE, OF_ZONE, EventRow, StateRow, ZoneRow
 from edged.events.state import CURSORS, Owed, State, save_copy
 from edged.events.sums import Stay, peaks_of
-from edged.events.tally import Tally
+from edged.events.tally import Tally, follow_day
 from edged.events.watched import WatchedTime, dated
 
 MAX_MEMORY_EVENTS = 15_000  # While the disk fails.

@@ -1,7 +1,9 @@
-"""Finds events in the history."""
+"""Finds events in the history, and writes its rows as CSV that is safe to open in a spreadsheet."""
 
+import csv
+import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -133,3 +135,24 @@ def _select(
     order = f"ORDER BY time {order}, number {order} LIMIT {limit}"
     select = f"SELECT {columns} FROM events WHERE in_history AND {where} {order}"
     return db.execute(select, [value for values in filters.values() for value in values]).fetchall()
+
+
+def to_csv(columns: Sequence[str], batches: Iterable[list[Json]]) -> Iterator[str]:
+    """Yields a piece of CSV for each batch. The header waits for the first, so a refusal comes before it."""
+    header = ",".join(columns) + "\n"
+    for batch in batches:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(
+            [_cell(row.get(key)) for key in columns] for row in batch
+        )
+        yield header + text.getvalue()
+        header = ""
+    yield header
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    if not isinstance(value, str):
+        return value
+    text = "".join(" " if letter < " " else letter for letter in value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

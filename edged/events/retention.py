@@ -6,7 +6,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from edged.config.history import HistoryConfig
+from edged.config.schema import HistoryConfig
 from edged.events.clock import Clock, Epoch
 from edged.events.database import PAGE_BYTES, Database
 from edged.events.state import Owed

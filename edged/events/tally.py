@@ -1,15 +1,18 @@
 """A camera's `state`, as the fold of its events, so that the two cannot disagree."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime, timedelta
+from time import tzset
 from typing import Self, TypeVar
 
 from edged.config.camera import CameraConfig, LineConfig
 from edged.core.events import Event
 from edged.core.payloads import Json
 from edged.core.prediction import Task
+from edged.events.clock import EARLIEST_TRUE_TIME, Clock
 from edged.events.rows import EventRow
 
 # Past each of these, the name that has gone unused for longest is forgotten.
@@ -225,3 +228,36 @@ def _touch(recent: dict[str, Value], name: str, default: Value, limit: int) -> V
 def _set(recent: dict[str, Value], name: str, value: Value, limit: int) -> None:
     _touch(recent, name, value, limit)
     recent[name] = value
+
+
+def follow_day(
+    counts: LineCounts,
+    reset_at: int | None,
+    clock: Clock,
+    crossings_after: Callable[[int], Iterable[EventRow]],
+    newest: int,
+) -> LineCounts | None:
+    """A line's new counts, if its day or its `reset_at` has changed. The given ones stay as they are.
+
+    They are those of the crossings since that time, by the clock as it is now. So a reset that an untrusted
+    clock caused is undone when that clock goes back.
+    """
+    if not clock.is_settled or clock.now < EARLIEST_TRUE_TIME:
+        return None
+    tzset()  # The C library would keep the time zone of the start.
+    shift = timedelta(minutes=reset_at or 0)
+    day = 0 if reset_at is None else (datetime.fromtimestamp(clock.now) - shift).toordinal()
+    is_sure = clock.epoch.trusted
+    new = replace(counts, reset_at=reset_at, day=day, is_day_sure=is_sure)
+    if reset_at == counts.reset_at:
+        if day == counts.day or (day < counts.day and counts.is_day_sure and not is_sure):
+            return None
+        began, last_before = (datetime.fromordinal(day) + shift).timestamp(), newest
+        new.reset()
+        for row in crossings_after(counts.after):
+            if clock.date(row.epoch, row.time) >= began:
+                new.add(row)
+                last_before = min(last_before, row.number - 1)
+        if is_sure:
+            new.after = last_before
+    return new

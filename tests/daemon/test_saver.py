@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from edged.core import backoff
 from edged.core.problems import Problems
-from edged.daemon.reload import saver
+from edged.daemon.reload import last_good
 from edged.daemon.reload.loaded_config import LoadedConfig
 
 
@@ -17,10 +17,10 @@ def test_a_full_card_is_tried_ever_more_rarely_and_a_new_config_at_once(tmp_path
         tries.append(now)
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(saver.last_good, "save", save)
+    monkeypatch.setattr(last_good, "save", save)
     monkeypatch.setattr(backoff, "time", SimpleNamespace(monotonic=lambda: now))
     problems = Problems()
-    keeping = saver.LastGoodSaver(ThreadPoolExecutor(1), problems)
+    keeping = last_good.LastGoodSaver(ThreadPoolExecutor(1), problems)
     for day in range(2):
         keeping.loaded = LoadedConfig(None, SimpleNamespace(state_dir=tmp_path), {})
         for now in range(day * 86400, (day + 1) * 86400, 5):  # noqa: B007

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from edged.core.errors import InputError
 from edged.core.view import HEIGHT, WIDTH, ReferenceView
-from edged.daemon.view_file import ViewFile
+from edged.daemon.views import ViewFile
 
 EDGES = np.random.default_rng(0).uniform(-1, 1, (HEIGHT, WIDTH, 2)).astype(np.float32)
 

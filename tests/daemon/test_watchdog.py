@@ -30,7 +30,7 @@ import edged.__main__
 METHODS = {
     "output": ("outputs.mqtt.output", "MqttOutput", "report"),
     "outbox": ("events.log", "EventLog", "maintain"),
-    "on_event": ("outputs.hook.process", "HookProcess", "call"),
+    "on_event": ("outputs.hook.output", "HookProcess", "call"),
     "mqtt": ("outputs.mqtt.client.delivery", "Delivery", "send"),
 }
 

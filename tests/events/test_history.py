@@ -13,9 +13,8 @@ from edged.config.camera import CameraConfig
 from edged.core.errors import InputError
 from edged.events import counts as counts_module
 from edged.events.periods import Period, parse_period
-from edged.events.queries import BATCH
+from edged.events.queries import BATCH, to_csv
 from edged.events.reader import Reader
-from edged.events.spreadsheet import to_csv
 from tests.events.looking import DAY, DOOR, NOON, counts, hours
 from tests.support.history import STEP, Board, at, event, listed
 

@@ -10,7 +10,7 @@ import pytest
 from edged.config.hook import HookFunction
 from edged.config.loader import load_config
 from edged.core.errors import ConfigError
-from edged.outputs.hook import output, process
+from edged.outputs.hook import output
 from edged.outputs.hook.output import HookOutput
 from tests.mqtt.device import event, make_config
 from tests.support.commands import run_json
@@ -96,7 +96,7 @@ def test_a_hook_that_raises_goes_on_and_health_gets_the_line_but_not_the_message
     ("fault", "words"), [("os._exit(0)", "ended its process"), ("10 ** 10 ** 10", "did not return in 2 s")]
 )
 def test_a_hook_that_dies_or_hangs_is_started_again_for_the_next_event(hook, monkeypatch, fault, words):
-    monkeypatch.setattr(process, "MAX_CALL_S", 2)
+    monkeypatch.setattr(output, "MAX_CALL_S", 2)
     hook.start(f"def handle(event):\n if event['seq'] == 1: {fault}\n note(event)", 2)
     hook.wait_problem(words)
     hook.wait([2])

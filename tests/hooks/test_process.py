@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from edged.config.hook import HookFunction
-from edged.outputs.hook.process import HookLost, HookProcess, HookRaised
+from edged.outputs.hook.output import HookLost, HookProcess, HookRaised
 from tests.support.waiting import wait_for
 
 # One program is a plain child, one leaves the session, and one is orphaned by its shell.
@@ -99,7 +99,7 @@ def test_programs_end_when_the_hook_exits_by_itself(load):
 def test_programs_end_when_edged_is_killed_in_the_middle_of_a_call(tmp_path):
     (file := tmp_path / "hooks.py").write_text(STARTS_PROGRAMS)
     caller = (
-        "from pathlib import Path; from edged.outputs.hook.process import *;"
+        "from pathlib import Path; from edged.outputs.hook.output import *;"
         f"hook = HookProcess(HookFunction(Path('{file}'), 'handle'));"
         "hook.wait_loaded(); hook.call({'then': 'hang'}, {})"
     )

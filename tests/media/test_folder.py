@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from edged.config.history import HistoryConfig
+from edged.config.schema import HistoryConfig
 from edged.outputs.media import folder as folder_module
 from edged.outputs.media.folder import Limits, MediaFolder
 

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from edged.config.camera import CameraConfig
-from edged.config.history import HistoryConfig
+from edged.config.schema import HistoryConfig
 from edged.core.frame import Picture
 from edged.core.prediction import Detection
 from edged.core.problems import Problems

@@ -1,20 +1,24 @@
 """Turns the file on disk into a LoadedConfig, in a thread, since models take their time to load."""
 
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from edged.config.loader import ConfigFile, load_config
+from edged.config.schema import Config
 from edged.core.child import Child
 from edged.core.errors import ConfigError, EdgedError
+from edged.core.files import Stamp, stamps
 from edged.core.watchdog import heartbeat, start_thread
 from edged.daemon.reload import last_good
 from edged.daemon.reload.loaded_config import LoadedConfig, prepare
-from edged.daemon.reload.watcher import Watcher, named_files
+from edged.model.model import model_files
 from edged.runtime.workers import Workers
 
+QUIET_S = 0.45  # A file that is still being written keeps changing.
 MAX_WAITING = 100  # Callers who wait for the next outcome.
 MAX_LOAD_S = 3600.0  # For the watchdog. Each model has a much shorter limit of its own.
 
@@ -22,6 +26,37 @@ Caller = Callable[[str | None], None]  # Is given the reason for a refusal, or N
 Read = Callable[[], ConfigFile]
 
 log = logging.getLogger(__name__)
+
+
+class Watcher:
+    """Polls files for changes. inotify would lose one that is replaced by a rename or is behind a link."""
+
+    def __init__(self) -> None:
+        self._stamps: dict[Path, Stamp] = {}
+        self.changed_at: float | None = None
+
+    def watch(self, paths: Iterable[Path]) -> None:
+        """Watches these files alone. Call it before reading them, so that no change slips in between."""
+        self._stamps, self.changed_at = stamps(paths), None
+
+    def watch_too(self, paths: Iterable[Path]) -> None:
+        """Watches these files as well."""
+        self._stamps = stamps(paths) | self._stamps
+
+    def saved(self) -> bool:
+        """Whether a file has changed, and all have been quiet since for a moment."""
+        now, current = time.monotonic(), stamps(self._stamps)
+        if current != self._stamps:
+            self._stamps, self.changed_at = current, now
+        return self.changed_at is not None and now - self.changed_at >= QUIET_S
+
+
+def named_files(config: Config) -> list[Path]:
+    """Every file that a config names, and whose change calls for a reload."""
+    secrets = [config.mqtt.password_file, *(camera.password_file for camera in config.cameras.values())]
+    secrets += [camera.tls.ca for camera in config.cameras.values() if camera.tls]
+    models = [path for model in config.models.values() for path in model_files(model)]
+    return [*filter(None, secrets), *config.mqtt.certificates, *models]
 
 
 @dataclass(frozen=True)

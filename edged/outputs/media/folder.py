@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from edged.config.history import HistoryConfig
+from edged.config.schema import HistoryConfig
 from edged.core.files import PARTIAL_SUFFIX
 from edged.events.clock import EARLIEST_TRUE_TIME
 from edged.events.queries import MEDIA_FOLDER

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import av
 
-from edged.config.history import HistoryConfig
+from edged.config.schema import HistoryConfig
 from edged.core.errors import EdgedError
 from edged.core.frame import Frame
 from edged.core.payloads import Json

@@ -11,8 +11,8 @@ from edged.core.errors import InputError, Overloaded, suggestion
 from edged.core.payloads import Json, dumps
 from edged.events import counts, queries
 from edged.events.periods import ALL_TIME, parse_period
+from edged.events.queries import to_csv
 from edged.events.reader import Reader
-from edged.events.spreadsheet import to_csv
 from edged.outputs.output import Device
 from edged.outputs.web import connections
 from edged.outputs.web.answers import JSON, Refusal, switch
