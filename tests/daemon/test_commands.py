@@ -61,12 +61,14 @@ def test_snapshot_reset_counts_and_reload(tmp_path, broker, clip):
 def test_the_commands_of_the_control_socket_are_refused_over_mqtt(tmp_path, broker, clip):
     heard, local = broker.subscribe(), ["health", "history", "picture"]
     remote = "pause, resume, snapshot, reset_counts, reload, infer, accept_view"
-    assert TABLE.keys() == {*local, *remote.split(", ")}
+    others = ["objects", "page", "test_alert", "save", "marks", "mark", "unmark"]  # These need more set up.
+    assert TABLE.keys() == {*local, *others, *remote.split(", ")}
     with Daemon(tmp_path, conveyor_config(broker, clip.path)) as daemon:
         heard.wait("belt/status", lambda status: status == "online")
         heard.wait("box/status")
         for name in local:
             assert ask(daemon.path, f"{name} belt")
+        for name in local + others:
             reply = send(heard, name, camera="belt")
             assert reply.keys() == {"id", "ok", "error"}
             assert reply["error"] == f"unknown command '{name}'; use one of {remote}"
