@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from ai_edge_litert.interpreter import Interpreter
 from PIL import Image, ImageDraw
 
 import edged
+from edged.config.model import ModelConfig
 from edged.core.geometry import iou
 from edged.imaging.video import video_writer
 from edged.offline.crossings import totals
@@ -189,6 +191,46 @@ def test_a_data_set_that_cannot_be_taught_from_writes_nothing(count, text, messa
 def test_a_base_that_is_no_quantized_network_for_pictures_is_refused(base):
     result = run(*teach(3), "--base", needs.shared(f"data/models/{base}.tflite"))
     assert "leave --base out" in result.stderr
+
+
+@pytest.mark.filterwarnings("ignore:.*experimental_preserve_all_tensors")
+def test_a_base_with_a_signed_input_gives_the_features_of_the_same_pixels(hasty):
+    base = needs.shared("data/models/swift_yolo_person_int8.tflite")
+    assert run(*teach(3), "--base", base).exit_code == 0
+    assert Interpreter("out.tflite").get_input_details()[0]["dtype"] == np.uint8
+
+    plain = Interpreter(str(base), experimental_preserve_all_tensors=True)
+    (given,) = plain.get_input_details()
+    rgb = np.array(doorstep([(0, 0.3, 0.6)])[0].resize(given["shape"][2:0:-1]))
+    plain.allocate_tensors()
+    plain.set_tensor(given["index"], (rgb[None].astype(int) - 128).astype(np.int8))
+    plain.invoke()
+    graph = detector.backbone(base, rgb.shape[1::-1])
+    (layer,) = (each for each in plain.get_tensor_details() if each["name"] == graph.outputs[0].name)
+    with detector._running(graph, ModelConfig(path=base)) as features:
+        assert np.abs(features(rgb).astype(int) - plain.get_tensor(layer["index"])[0]).mean() < 3
+
+
+def test_the_sheet_of_mistakes_in_the_data_sets_folder_is_not_taught_from(hasty):
+    write_split(".", 3)
+    Path("classes.txt").write_text("\n".join(NAMES))
+    doorstep([(0, 0.5, 0.5)])[0].save("out.wrong.jpg")
+    (report,) = run_json("teach", ".", "-o", "out.tflite", "--base", needs.shared(BASE), "--missing-is-empty")
+    assert report["samples"] == 3
+
+
+def test_an_export_that_is_given_wrongly_is_refused_with_what_to_do():
+    def refusal(dataset):
+        return run("teach", dataset, "-o", "out.tflite", "--base", needs.shared(BASE)).stderr
+
+    write_split("set", 3)
+    assert "unpack it" in refusal(shutil.make_archive("set", "zip", "set"))
+    assert "add a classes.txt" in refusal("set")
+    Path("set/train.txt").write_text("data/images/00.PNG\ndata/images/01.PNG\n")
+    assert "give the data set's folder" in refusal("set/train.txt")
+    Path("set/classes.txt").write_text("\n".join(NAMES))
+    shutil.rmtree("set/images")
+    assert "export the pictures" in refusal("set")
 
 
 def test_a_classifier_learns_from_train_and_is_scored_on_valid():

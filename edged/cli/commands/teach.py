@@ -19,7 +19,7 @@ from edged.model.catalog import DEFAULT_EMBEDDER
 from edged.offline.readers.folders import is_folder
 from edged.offline.readers.yolo_dataset import find_dataset
 from edged.offline.teaching.examples import embed, find_classes, find_splits
-from edged.offline.teaching.frames import read_frames, sheet_of_mistakes, summary
+from edged.offline.teaching.frames import SHEET_SUFFIX, read_frames, sheet_of_mistakes, summary
 from edged.offline.teaching.training import train
 
 MAX_WRONG_SHOWN = 30
@@ -92,7 +92,7 @@ def _teach_detector(
     with progress("frames") as show:
         model, trials = teach_detector(frames, held_out, labels, base, show)
     _write(output, model, 0o644)
-    drawing = output.with_suffix(".wrong.jpg")
+    drawing = output.with_suffix(SHEET_SUFFIX)
     if sheet := sheet_of_mistakes(trials, labels):
         _write(drawing, sheet, 0o600)
     else:

@@ -115,12 +115,17 @@ def read_yolo_dataset(path: Path, split: str | None) -> YoloDataset:
 def find_dataset(path: Path) -> Path | None:
     """The file that describes a data set: the one that was named, or the one in the folder that was named."""
     if not is_folder(path):
+        if path.suffix.lower() == ".zip":
+            raise InputError(f"{path} is an archive", fix="unpack it, and give its folder")
         return path if path.suffix.lower() in (*_YAML, ".data", ".names", ".labels", ".txt") else None
     has_labels = any(
-        each.name != "classes.txt" for each in chain(path.glob("*.txt"), path.glob("labels/*.txt"))
+        each.name != "classes.txt" for each in chain(path.glob("*.txt"), path.glob("labels/**/*.txt"))
     )
     names = (*FILE_NAMES, "classes.txt") if has_labels else FILE_NAMES
-    return next(filter(None, (_find(name, path) for name in names)), None)
+    file = next(filter(None, (_find(name, path) for name in names)), None)
+    if not file and is_folder(path / "images") and any(path.glob("labels/**/*.txt")):
+        raise InputError(f"{path} does not name its classes", fix="add a classes.txt with one name a line")
+    return file
 
 
 def _without_yaml(path: Path) -> dict[str, Any]:
@@ -134,6 +139,8 @@ def _without_yaml(path: Path) -> dict[str, Any]:
     elif path.name == "_darknet.labels":  # Roboflow puts one in the folder of each split.
         data |= {name: f"../{name}" for name in SPLITS if is_folder(path.parent / ".." / name)}
     names = read_text(path, MAX_STRUCTURED_CHARACTERS).strip().splitlines()
+    if names and Path(names[0].strip()).suffix.lower() in pictures.SUFFIXES:
+        raise InputError(f"{path} lists pictures, and no classes", fix="give the data set's folder")
     return data | {"names": [name.strip() for name in names]}
 
 

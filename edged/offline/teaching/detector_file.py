@@ -33,13 +33,20 @@ def backbone(base: Path, size: Size) -> Graph:
     picture = graph.inputs[0]
     grid = tuple(side // STRIDE for side in picture.shape[1:3])
     layers = [op.output for op in graph.ops if op.name == "CONV_2D" and op.output.shape[1:3] == grid]
-    if not (layers and layers[-1].dtype == "int8" and picture.quantization and picture.shape[3:] == (3,)):
+    coded = picture.quantization if picture.dtype in ("uint8", "int8") else None
+    if not (layers and layers[-1].dtype == "int8" and coded and picture.shape[3:] == (3,)):
         raise ModelError(
             f"a detector cannot be built on {base.name}, which is no quantized network for RGB pictures",
             fix=f"leave --base out to use {DEFAULT_EMBEDDER}",
         )
-    graph = replace(graph, outputs=layers[-1:], metadata={}, signature=None, any_batch=False)
-    graph.set_ops(graph.ops)
+    ops = graph.ops
+    if (signed := picture).dtype == "int8":  # A detector takes pixels as they are, whatever its base.
+        picture = Value("image", signed.shape, "uint8", replace(coded, zero_point=coded.zero_point + 128))
+        ops = [Op("QUANTIZE", [picture], [signed]), *ops]
+    graph = replace(
+        graph, inputs=[picture], outputs=layers[-1:], metadata={}, signature=None, any_batch=False
+    )
+    graph.set_ops(ops)
     shapes: dict[Value, Shape] = {picture: (1, size[1], size[0], 3)}
     graph.ops = [resized(op, shapes, {}) for op in graph.ops]
     for value, shape in shapes.items():

@@ -32,6 +32,7 @@ from edged.scene.assignment import best_pairs
 MAX_FRAMES = 500
 LEAST_IOU = 0.25  # A tap and one size for all place a box only roughly.
 SHEET_COLUMNS, SHEET_ROWS, TILE_SIDE = 3, 8, 640
+SHEET_SUFFIX = ".wrong.jpg"
 YELLOW, RED = (255, 214, 10), (255, 110, 110)
 
 
@@ -69,7 +70,10 @@ def read_frames(
         raise TooLarge(f"{file} is past the limit of {MAX_CLASSES} classes")
     if align(parse_labels(text, str(file)), Classes((len(labels),), background=False)).names != labels:
         raise InputError(f"{file}: a list of labels cannot hold these `names`; use plain words")
-    frames = list(_frames(dataset, missing_is_empty, on_error))
+    if not (frames := list(_frames(dataset, missing_is_empty, on_error))):
+        raise InputError(
+            f"{file} has no picture that can be used", fix="export the pictures with their labels"
+        )
     if (count := sum(bool(frame.objects) for frame in frames)) < MIN_PICTURES:
         raise InputError(f"{file}: too few frames: {count} show an object; label about {ADVISED_PICTURES}")
     with suppress(InputError):  # Exports name a `val` even when they have none.
@@ -80,9 +84,10 @@ def read_frames(
 def _frames(
     dataset: YoloDataset, missing_is_empty: bool, on_error: OnError, but: Sequence[LabelledFrame] = ()
 ) -> Iterator[LabelledFrame]:
-    """One that cannot be read is reported and left out."""
+    """One that cannot be read is reported and left out. An earlier sheet of mistakes is no frame."""
     known = {os.path.realpath(frame.path) for frame in but}
-    new = (path for path in dataset.pictures(on_error) if os.path.realpath(path) not in known)
+    found = (path for path in dataset.pictures(on_error) if not path.name.endswith(SHEET_SUFFIX))
+    new = (path for path in found if os.path.realpath(path) not in known)
     if len(paths := list(islice(new, MAX_FRAMES + 1))) > MAX_FRAMES and not but:
         raise TooLarge(f"{dataset.root} is past the limit of {MAX_FRAMES} frames; keep the most varied")
     for path in paths[:MAX_FRAMES]:
