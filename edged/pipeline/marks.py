@@ -60,7 +60,7 @@ class MarkFilter:
         config: CameraConfig,
     ) -> Prediction:
         """The prediction without the detections of marked things."""
-        if not self.marks:
+        if not self.marks or config.on_command:  # Lone frames cannot tell scenery from what has come.
             return seen
         followed = [track.box for track in tracks if track.number and track.number not in self._wrong]
         self._learn(now := appearance.thumbnail, position_s, followed)

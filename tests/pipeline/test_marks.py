@@ -104,6 +104,14 @@ def test_a_mark_holds_for_its_own_camera_only(marked):
     assert told(rig, [with_sticker()] * 15) == ["appeared"]
 
 
+def test_nothing_is_hidden_on_command_since_nobody_is_seen_to_come(load, marked):
+    rig = Rig(load(MODEL), fps="on_command")
+    rig.camera.set_marks([marked[2]])
+    rig.show(with_sticker())
+    rig.camera.infer(lambda _: None)
+    assert rig.show(with_sticker()).prediction.detections
+
+
 def stored(folder, events, model=MODEL, labels=None, **camera):
     """A config whose history holds these events, and the events as it lists them."""
     board = Board(folder / "state", time.time())
