@@ -35,6 +35,7 @@ MARGIN = 0.3  # Of a box's sides, for what it leaves out.
 MOVING_SHARE = 0.05  # Of a box. A bed or a table accounts for nothing that passes over it.
 SEEN_SHARE = 0.4  # Of a passage's steps, inside a box.
 LULL_S = 0.7  # It ends a passage.
+CLOSING_S = 10.0  # The first passage so soon after a counted one may be the door that closes behind it.
 MAX_PASSAGE_S = 15.0  # What goes on for longer is the ground itself: a belt, an escalator or a river.
 RECENT_PASSAGES, MEMORY_S = 8, 6 * 3600.0
 LEAST_UNSEEN, RAISING_SHARE = 4, 0.6  # Of the recent passages. Once raised, the first is enough.
@@ -71,7 +72,9 @@ class UnseenCheck:
             self._passage[:] = 0
             is_counted, lasted_s = self._counted_s >= self._began_s, self._crossed_s - self._began_s
             if cells >= LEAST_CELLS and lasted_s <= MAX_PASSAGE_S and not is_counted:
-                self._passages.append((now_s, bool(boxed >= SEEN_SHARE * steps)))
+                if self._began_s - self._counted_s > CLOSING_S:
+                    self._passages.append((now_s, bool(boxed >= SEEN_SHARE * steps)))
+                self._counted_s = -inf
         recent = [is_seen for then_s, is_seen in self._passages if now_s - then_s < MEMORY_S]
         unseen = recent.count(False)
         self.is_raised = unseen >= LEAST_UNSEEN and (self.is_raised or unseen > RAISING_SHARE * len(recent))

@@ -1,11 +1,17 @@
 """`unseen`: things cross a line, and the model has no box on them."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
 
 from edged.config.camera import CameraConfig
+from edged.core.frame import Picture
+from edged.imaging.motion import thumbnail
 from edged.pipeline.replay import replay
+from edged.pipeline.unseen import UnseenCheck
+from edged.scene.appearance import Appearance
 from scripts.conveyor.scene import MODEL, Conveyor
 from scripts.scoring.clips import model_config
 from tests.pipeline.rig import Rig
@@ -13,6 +19,7 @@ from tests.pipeline.test_replayed_view import config_for
 from tests.support import needs
 from tests.support.commands import run
 from tests.support.daemon import Daemon, conveyor_config, problems
+from tests.support.history import event
 
 UPRIGHT, LEVEL = {"points": [[0.5, 0], [0.5, 1]]}, {"points": [[0, 0.5], [1, 0.5]]}
 THREE_LINES = {"upright": UPRIGHT, "level": LEVEL, "slanting": {"points": [[0, 0], [1, 1]]}}
@@ -93,6 +100,20 @@ def test_light_and_what_crosses_no_watched_line_raise_nothing(load, scene, keys)
 def test_things_that_the_model_sees_and_the_camera_does_not_want_raise_nothing(load):
     scene, rig = Conveyor(seconds=20), Rig(load(MODEL), lines={"middle": UPRIGHT}, min_size=0.5)
     assert reasons(rig, scene) == [] and len(scene.parts) > 8 and not rig.told
+
+
+@pytest.mark.parametrize(("counted", "is_raised"), [(range(0, 16, 2), False), (range(0, 16, 8), True)])
+def test_the_door_that_closes_behind_each_who_is_counted_does_not_keep_it_raised(counted, is_raised):
+    check, scene = UnseenCheck(CameraConfig(source="0", lines={"middle": UPRIGHT})), Parcels()
+    pictures = [Picture((scene.picture(step / 5),)) for step in range(11)]
+    looks = [Appearance(picture, partial(thumbnail, picture)) for picture in pictures]
+    for index in range(21 * len(looks)):
+        passage, step = divmod(index, len(looks))
+        events = [event(0, "crossed")] * (passage - 5 in counted and step == 5)
+        check.advance(index / 5)
+        check.observe(index / 5, looks[step], (), (), events)
+        assert check.is_raised or passage != 5
+    assert check.is_raised == is_raised
 
 
 def test_a_still_picture_costs_no_flow(load, monkeypatch):
