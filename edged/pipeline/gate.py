@@ -15,8 +15,7 @@ from edged.core.frame import DecodeMode, Frame, Pixels
 from edged.core.geometry import WHOLE, Box, area, corners, widened
 from edged.core.prediction import Task
 from edged.imaging.motion import SMALL_CELL, Change, Motion, thumbnail
-from edged.pipeline.crops import CropPlanner, uncovered_changes
-from edged.pipeline.zoom import SMALL_AREA, Zoom, is_covered
+from edged.pipeline.zoom import SMALL_AREA, CropPlanner, Zoom, is_covered, uncovered_changes
 from edged.scene.scene import Scene
 
 MAX_INTERVAL_S = 9.0  # Between two inferences of the whole frame, however still it is.

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from math import inf
 
-from edged.core.geometry import WHOLE, Box, area, centre, enclosing, iou, moved_into, share_inside
+from edged.core.events import Track
+from edged.core.geometry import WHOLE, Box, area, centre, enclosing, iou, moved_into, share_inside, widened
 from edged.core.prediction import Detection, Prediction
+from edged.imaging.motion import Change
 from edged.scene.assignment import best_pairs
 
 SMALL_AREA = 0.01  # Of the frame. Detectors lose objects below about a tenth of their input's side.
@@ -13,6 +16,10 @@ MAX_CROP_AREA = 0.25  # A larger crop gains too little over the whole frame.
 MAX_REGIONS = 2  # Inferences for one frame.
 SAME_OBJECT_IOU = 0.2  # Two regions may box a small object quite differently.
 _CONTEXT = 1.6  # A crop is at least this many times as wide and as high as what it is for.
+
+# A small change may be a small thing, or the edge of a large one. It is looked at both ways this often.
+BOTH_WAYS_S = 1.0
+MARGIN = 0.15  # Of a box's sides. A change that touches this belongs to the box.
 
 
 class Zoom:
@@ -93,3 +100,53 @@ def fused(first: Sequence[Detection], second: Sequence[Detection]) -> tuple[Dete
 def is_covered(box: Box, regions: Sequence[Box]) -> bool:
     """Whether one of the regions holds nearly all of the box."""
     return any(share_inside(box, region) > 0.9 for region in regions)
+
+
+class CropPlanner:
+    """Shares a frame's two inferences among the whole frame, the small tracks and the small changes."""
+
+    def __init__(self) -> None:
+        self._whole_s = self._cropped_s = -inf  # When each was last inferred.
+        self._accepted = 0
+
+    def regions(
+        self, zoom: Zoom, changes: Sequence[Change], tracks: Sequence[Track], now_s: float, whole: bool
+    ) -> tuple[Box, ...]:
+        """The regions to infer. With `whole`, the whole frame is one of them."""
+        boxes = [*(track.box for track in tracks), *(change.box for change in changes)]
+        large = [widened(box, MARGIN) for box in boxes if area(box) > SMALL_AREA]
+        moved = [change.box for change in changes if not any(share_inside(change.box, box) for box in large)]
+        small = [track for track in tracks if area(track.box) <= SMALL_AREA]
+        unknown = [box for box in moved if not any(share_inside(box, widened(t.box, MARGIN)) for t in small)]
+        whole |= len(moved) < len(changes) or any(track.undecided for track in tracks if track not in small)
+        whole |= bool(unknown) and now_s - self._whole_s >= BOTH_WAYS_S
+
+        new = self._rotated([track.box for track in small if track.undecided and track.number is None])
+        active = [t.box for t in small if t.undecided or any(share_inside(box, t.box) for box in moved)]
+        regions = zoom.regions([*new, *self._rotated([*active, *moved])], whole)
+        if WHOLE not in regions:
+            return regions or (WHOLE,)
+        # The whole frame alone would miss the small tracks, and so end them.
+        fresh = unknown if now_s - self._cropped_s >= BOTH_WAYS_S or small else []
+        return zoom.regions([*new, *self._rotated([*(track.box for track in small), *fresh])], whole=True)
+
+    def accept(self, regions: Sequence[Box], position_s: float) -> None:
+        """Notes that these regions are being inferred."""
+        self._accepted += 1
+        if WHOLE in regions:
+            self._whole_s = position_s
+        if any(region != WHOLE for region in regions):
+            self._cropped_s = position_s
+
+    def _rotated(self, boxes: list[Box]) -> list[Box]:
+        """Another one comes first each time, since there may be more than the crops can cover."""
+        first = self._accepted % len(boxes) if boxes else 0
+        return boxes[first:] + boxes[:first]
+
+
+def uncovered_changes(changes: Sequence[Change], regions: Sequence[Box]) -> tuple[Box, ...]:
+    """The small changes that no crop covers. Beside a large change they are mostly shadows, and let go."""
+    crops = [region for region in regions if region != WHOLE]
+    if not crops or any(area(change.box) > SMALL_AREA for change in changes):
+        return ()
+    return tuple(change.box for change in changes if not is_covered(change.box, crops))

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from edged.offline.teaching import examples, novelty
+from edged.offline.teaching import examples, head
 from tests.support import needs
 from tests.support.commands import run, run_json
 from tests.support.models import Graph
@@ -218,7 +218,7 @@ def test_a_folder_named_unknown_adds_its_pictures_to_the_last_class():
 
 
 def test_a_rare_kind_of_picture_stays_known_when_there_are_too_many_to_keep(monkeypatch):
-    monkeypatch.setattr(novelty, "MAX_EXEMPLARS", 8)
+    monkeypatch.setattr(head, "MAX_EXEMPLARS", 8)
     draw("blue", 30, (0, 0, 90))
     draw("red", 30, (90, 0, 0))
     draw_stripes("set/red")

@@ -14,8 +14,7 @@ from edged.decoders.recognition import Recipe, recognise
 from edged.model.catalog import DEFAULT_EMBEDDER
 from edged.offline.evaluation import UNKNOWN
 from edged.offline.teaching.classifier_file import classifier_file
-from edged.offline.teaching.head import Head
-from edged.offline.teaching.novelty import Novelty
+from edged.offline.teaching.head import Head, Novelty
 from edged.tflite.model_file import read_model, read_model_bytes
 
 MIN_WIDTH, MAX_WIDTH = 16, 4096

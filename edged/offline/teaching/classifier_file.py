@@ -1,22 +1,27 @@
-"""Writes a classifier's .tflite file: an embedding model with a head added to its graph."""
+"""Writes a classifier's .tflite file: an embedding model with a head, labels and metadata added."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from edged.core.model import Tensor
 from edged.core.picture_input import PictureInput
-from edged.offline.teaching.head import Head
-from edged.offline.teaching.metadata import classifier_metadata, labels_file
-from edged.offline.teaching.novelty import STEEPNESS, Novelty
+from edged.offline.teaching.head import STEEPNESS, Head, Novelty
 from edged.optimize.graph import Graph, Op, Value, constant, read_graph, write_graph
 
 _METADATA = b"TFLITE_METADATA"
 _OUTPUT = "probability"
 _NEVER = -1000.0  # A logit that cannot win.
+
+_LABELS_FILE = "labels.txt"
+_FEATURES, _IMAGE = 1, 2  # ContentProperties
+_RGB, _GRAYSCALE = 1, 2  # ColorSpaceType
+_NORMALIZATION = 1  # ProcessUnitOptions
+_TENSOR_AXIS_LABELS = 2  # AssociatedFileType
 
 
 def classifier_file(
@@ -64,3 +69,41 @@ def _add_head(graph: Graph, head: Head, novelty: Novelty, classes: int) -> Value
     floors = apply("ADD", [unknown, only_last], "floors", (1, classes), schema.AddOptionsT())
     logits = apply("MAXIMUM", [logits, floors], "all_logits", (1, classes))
     return apply("SOFTMAX", [logits], _OUTPUT, (1, classes), schema.SoftmaxOptionsT(beta=1.0))
+
+
+def labels_file(labels: Sequence[str]) -> dict[str, bytes]:
+    """The file to pack with a model, by its name."""
+    return {_LABELS_FILE: "".join(f"{label}\n" for label in labels).encode()}
+
+
+def classifier_metadata(picture: PictureInput) -> bytes:
+    """Says how pixels are scaled, and which file names the classes. Fields are metadata_schema.fbs's."""
+    builder = flatbuffers.Builder()
+
+    def table(offsets: Mapping[int, int], enums: Mapping[int, int] | None = None) -> int:
+        enums = enums or {}
+        builder.StartObject(max([*offsets, *enums], default=-1) + 1)
+        for field, offset in offsets.items():
+            builder.PrependUOffsetTRelativeSlot(field, offset, 0)
+        for field, value in enums.items():
+            builder.PrependUint8Slot(field, value, 0)
+        return int(builder.EndObject())
+
+    def list_of(offset: int) -> int:
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(offset)
+        return int(builder.EndVector())
+
+    text, scaling = builder.CreateString, picture.normalization
+    mean, std = (
+        builder.CreateNumpyVector(np.array(values, np.float32))
+        for values in np.broadcast_arrays(scaling.mean, scaling.std)
+    )
+    normalization = table({1: table({0: mean, 1: std})}, {0: _NORMALIZATION})
+    image = table({1: table({}, {0: _GRAYSCALE if picture.channels == "gray" else _RGB})}, {0: _IMAGE})
+    labels = table({0: text(_LABELS_FILE)}, {2: _TENSOR_AXIS_LABELS})
+    takes = table({0: text("image"), 3: image, 4: list_of(normalization)})
+    gives = table({0: text("probability"), 3: table({1: table({})}, {0: _FEATURES}), 6: list_of(labels)})
+    subgraph = table({2: list_of(takes), 3: list_of(gives)})
+    builder.Finish(table({0: text("edged teach"), 3: list_of(subgraph), 7: text("1.0.0")}), b"M001")
+    return bytes(builder.Output())

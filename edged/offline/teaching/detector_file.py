@@ -11,8 +11,8 @@ from edged.core.geometry import Size
 from edged.core.model import Tensor
 from edged.decoders.centres import BOX, BOXES, CENTRES
 from edged.model.catalog import DEFAULT_EMBEDDER
+from edged.offline.teaching.classifier_file import labels_file
 from edged.offline.teaching.detector_head import DetectorHead
-from edged.offline.teaching.metadata import labels_file
 from edged.optimize.graph import Graph, Op, Quantization, Value, constant, read_graph, write_graph
 from edged.optimize.int8 import spanning, weights_and_bias
 from edged.optimize.passes.signed import make_signed

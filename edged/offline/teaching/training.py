@@ -8,8 +8,7 @@ import numpy as np
 from edged.core.payloads import Json
 from edged.offline.evaluation import UNKNOWN, Confusion
 from edged.offline.teaching.examples import ADVISED_PICTURES, Example
-from edged.offline.teaching.head import Head, best_sharpness, cross_validate, fit_head
-from edged.offline.teaching.novelty import Novelty, fit_novelty
+from edged.offline.teaching.head import Head, Novelty, best_sharpness, cross_validate, fit_head, fit_novelty
 
 FEW_PICTURES = 10  # With fewer distinct ones, a class's accuracy is largely luck.
 LEAST_ACCURACY = 0.75  # Of each class.
