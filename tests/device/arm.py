@@ -6,9 +6,15 @@ from tests.device.board import provided
 from tests.support import needs
 
 # From each board's /proc/cpuinfo. The runtime chooses its kernels by these, and crashes on x86's.
-BOARDS = {"pi4": ("cortex-a72", "0xd08"), "zero2w": ("cortex-a53", "0xd03")}
+_BASIC = "fp asimd evtstrm crc32 cpuid"
+_OF_ARM_8_2 = "fp asimd evtstrm aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid asimdrdm lrcpc dcpop asimddp"
+BOARDS = {
+    "pi5": ("cortex-a76", "0xd0b", _OF_ARM_8_2),
+    "pi4": ("cortex-a72", "0xd08", _BASIC),
+    "zero2w": ("cortex-a53", "0xd03", _BASIC),
+}
 _PROCESSOR = """processor\t: {number}
-Features\t: fp asimd evtstrm crc32 cpuid
+Features\t: {features}
 CPU implementer\t: 0x41
 CPU architecture: 8
 CPU variant\t: 0x0
@@ -44,11 +50,11 @@ class EmulatedPi:
     def __init__(self, board, folder, site, *shared):
         """`site` is a folder into which edged is installed."""
         needs.program("qemu-aarch64-static", "qemu-user-static")
-        cpu, part = BOARDS[board]
+        cpu, part, features = BOARDS[board]
         for name in ("root", "binfmt", "work"):
             (folder / name).mkdir()
         cores = range(os.cpu_count())
-        (folder / "cpuinfo").write_text("".join(_PROCESSOR.format(number=n, part=part) for n in cores))
+        (folder / "cpuinfo").write_text("".join(_PROCESSOR.format(number=n, part=part, features=features) for n in cores))
         self.folder, packages = folder / "work", provided("arm-packages")
         self.python = [
             *("unshare", "--user", "--map-root-user", "--mount", "sh", "-ec", _ENTER, "enter"),

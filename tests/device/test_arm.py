@@ -1,4 +1,4 @@
-"""The built wheel on ARM, under emulation: Debian 13's Python 3.13, as a Pi 4 and as a Zero 2 W."""
+"""The built wheel on ARM, under emulation: Debian 13's Python 3.13, as a Pi 5, a Pi 4 and a Zero 2 W."""
 
 import json
 import os
@@ -7,13 +7,16 @@ import subprocess
 
 import pytest
 
+from edged.tflite.model_file import read_model
 from scripts.conveyor.scene import MODEL, Conveyor
 from tests.device.arm import BOARDS, EmulatedPi
 from tests.device.board import copy_checkout
 from tests.device.wheels import built_wheel, pip
 from tests.support import needs
+from tests.support.commands import run_json
 from tests.support.daemon import Daemon, conveyor_config
 from tests.support.known_answers import CASES, arguments_for, check_answer
+from tests.support.models import Graph
 
 pytestmark = pytest.mark.slow
 
@@ -74,3 +77,31 @@ def test_a_clip_is_counted_exactly_and_the_daemon_delivers_its_events(pi, broker
         assert heard.wait("belt/snapshot").startswith(b"\xff\xd8")
         assert daemon.stop() == 0, daemon.log
     heard.wait("box/status", lambda status: status == "offline")
+
+
+@pytest.mark.parametrize("pi", ["pi5"], indirect=True)
+def test_a_model_is_taught_there(pi):
+    for label in ("free", "taken"):
+        (pi.folder / "set" / label).mkdir(parents=True)
+        for picture in sorted(needs.shared(f"data/parking/train/{label}").iterdir())[:4]:
+            shutil.copy(picture, pi.folder / "set" / label)
+    base, taught = needs.shared("data/models/mobilenet_v1_embedding_extractor.tflite"), pi.folder / "m.tflite"
+    output(pi, "-m", "edged", "teach", pi.folder / "set", "-o", taught, "--base", base.resolve())
+    assert run_json("eval", taught, pi.folder / "set")[0]["accuracy"] == 1
+
+
+@pytest.mark.parametrize("pi", ["pi5"], indirect=True)
+def test_a_model_is_optimized_there(pi):
+    """A classifier of colours, most of whose work is transposes that undo each other."""
+    graph = Graph()
+    picture = graph.input((1, 64, 64, 3))
+    for order, shape in [((0, 3, 1, 2), (1, 3, 64, 64)), ((0, 2, 3, 1), (1, 64, 64, 3))] * 10:
+        turned = graph.apply("TRANSPOSE", [picture, graph.constant(order, "int32")], shape)
+        picture = graph.apply("RELU", [turned], shape)
+    mean = graph.apply("MEAN", [picture, graph.constant([1, 2], "int32")], (1, 3))
+    model = graph.save(pi.folder / "slow.tflite", [graph.apply("SOFTMAX", [mean], (1, 3))])
+    output(pi, "-m", "edged", "optimize", model, "-o", faster := pi.folder / "fast.tflite")
+    assert "TRANSPOSE" not in {operator.name for operator in read_model(faster).operators}
+    picture = needs.shared("data/images/bus.jpg")
+    before, after = (run_json("infer", each, picture)[0]["classes"] for each in (model, faster))
+    assert after == before
