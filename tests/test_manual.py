@@ -1,6 +1,7 @@
 """The README and docs/, as a reader follows them."""
 
 import re
+from pathlib import Path
 
 import pytest
 import yaml
@@ -10,7 +11,8 @@ from tests.config.files import load
 from tests.support.needs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+FOR_DEVELOPERS = [ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs/development").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", [*PAGES, *FOR_DEVELOPERS, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 
 
 def prose(page):
@@ -41,8 +43,15 @@ def test_links_and_anchors_resolve(page):
         assert not anchor or anchor in anchors(path)
 
 
-def test_the_readme_leads_to_every_page():
-    assert set(PAGES[1:]) <= {path for path, _ in links(PAGES[0])}
+@pytest.mark.parametrize("pages", [PAGES, FOR_DEVELOPERS], ids=["README", "CONTRIBUTING"])
+def test_the_first_page_leads_to_every_other(pages):
+    assert set(pages[1:]) <= {path for path, _ in links(pages[0])}
+
+
+def test_the_pages_that_messages_and_scripts_name_are_there():
+    files = [*(ROOT / "edged").rglob("*.py"), *filter(Path.is_file, (ROOT / "scripts").iterdir())]
+    named = {name for file in files for name in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
+    assert named and [name for name in named if not (ROOT / name).exists()] == []
 
 
 def test_the_readmes_config_is_accepted():

@@ -248,7 +248,7 @@ def test_a_triggered_inspection(tmp_path, taught, broker):
 def test_a_relay_with_no_broker(tmp_path, visit):
     config = recipe("A relay with no broker", tmp_path, visit)
     (tmp_path / "hooks.py").write_text(
-        re.search(r"(?s)```python\n(.*?)```", (DOCS / "hooks.md").read_text())[1]
+        re.search(r"(?s)```python\n(.*?)```", section("A relay with no broker"))[1]
     )
     (tmp_path / "pinctrl").write_text(f'#!/bin/sh\necho "$@" >> {json.dumps(str(tmp_path / "pins"))}\n')
     (tmp_path / "pinctrl").chmod(0o755)

@@ -10,7 +10,7 @@ Status = Literal["pass", "fail", "warn", "in_use", "skip"]
 _USUAL_FIXES = {
     "config": "correct it, then run: edged check",
     "runtime": "install edged again",
-    "delegate": "see docs/runtimes.md",
+    "delegate": "see docs/models.md",
     "model": "check the model's keys in the config, and the files that they name",
     "camera": "check source:, and that nothing else uses the camera",
     "broker": "check the mqtt section of the config",

@@ -39,7 +39,7 @@ class Accuracy(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    """One model of the catalog. docs/tools.md says how its figures were measured."""
+    """One model of the catalog. docs/development/accuracy.md says how its figures were measured."""
 
     task: Task
     description: str

@@ -20,7 +20,7 @@ MAX_REASON_CHARACTERS = 300
 
 Stage = Literal["start", "delegate", "trial", "run"]
 
-_SEE_DOCS = "See docs/runtimes.md."
+_SEE_DOCS = "See docs/models.md."
 _MISMATCH_SIGNS = re.compile(r"undefined symbol|Unsupported data type in custom op|runtime version", re.I)
 
 

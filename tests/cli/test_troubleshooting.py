@@ -24,5 +24,5 @@ def test_every_message_that_the_page_explains_is_in_the_source():
 
 
 def test_every_flag_of_init_is_in_the_manual():
-    page = (ROOT / "docs/setup.md").read_text()
+    page = (ROOT / "docs/install.md").read_text()
     assert [option.name for option in init.command.params if f"`{option.opts[0]}" not in page] == []

@@ -73,7 +73,7 @@ def test_the_manuals_relay_stays_closed_when_it_is_saved_again_and_one_of_two_le
     (pinctrl := tmp_path / "pinctrl").write_text('#!/bin/sh\necho "$4"\n')
     pinctrl.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    manual = (Path(__file__).parents[2] / "docs/hooks.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
     hook = load(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
     for remaining in (1, 0):
         hook.call({"type": "left", "camera": "door", "track": remaining}, {"objects": {"person": remaining}})

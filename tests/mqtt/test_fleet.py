@@ -1,4 +1,4 @@
-"""The Mosquitto files that docs/fleet.md shows, and a long backlog."""
+"""The Mosquitto files that the manual offers, and a long backlog."""
 
 import re
 import subprocess
@@ -17,11 +17,6 @@ from tests.support.waiting import wait_for
 from tests.test_recipes import section
 
 FILES = needs.ROOT / "config/mosquitto"
-
-
-def test_the_docs_show_the_files_as_they_are():
-    page = (needs.ROOT / "docs/fleet.md").read_text()
-    assert [path.name for path in FILES.iterdir() if path.read_text() not in page] == []
 
 
 def test_the_acl_lets_a_device_do_all_its_work_and_speak_for_no_other(tmp_path, start):

@@ -24,7 +24,7 @@ def list_models(as_json: bool) -> None:
         print_table(("name", "task", "licence", "speed", "accuracy", "what it sees"), rows)
         print_line()
         print_line("Speed is the CPU time of one inference on an x86-64 PC; `edged bench` times this device.")
-        print_line("Accuracy is measured on small sets of pictures, as docs/tools.md says. - is unmeasured.")
+        print_line("Accuracy is measured on small sets of pictures, on x86-64. - is unmeasured.")
         print_line("Any command takes a name as its MODEL. To save the files: edged models pull NAME")
         return
     for name, entry in catalog.CATALOG.items():
