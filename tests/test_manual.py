@@ -12,7 +12,9 @@ from tests.support.needs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FOR_DEVELOPERS = [ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs/development").glob("*.md"))]
-each_page = pytest.mark.parametrize("page", [*PAGES, *FOR_DEVELOPERS, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+each_page = pytest.mark.parametrize(
+    "page", [*PAGES, *FOR_DEVELOPERS, ROOT / "CHANGELOG.md"], ids=lambda page: page.name
+)
 
 
 def prose(page):

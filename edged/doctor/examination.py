@@ -81,7 +81,7 @@ def _examine_models(settings: Settings, account: Account | None, running: Runnin
         yield from findings
         if model and all(finding.status != "fail" for finding in findings):
             yield from parts.check_speed(name, model)
-        if all(finding.status == "pass" for finding in findings):
+        if all(finding.status in ("pass", "warn") for finding in findings):
             passed.add(name)
     if file := settings.file:
         for name, camera in file.config.cameras.items():

@@ -133,6 +133,8 @@ def _try_model(name: str, config: ModelConfig, file: ConfigFile | None) -> Itera
             yield Finding("delegate", name, "pass", f"{health['delegate']}, with {health['runtime']}")
         running = config.fallback if config.fallback and health["state"] == "fallback" else config.path
         yield Finding("model", name, "pass", f"{running.name} runs: {model.task}, {len(model.labels)} labels")
+        if model.guesses:
+            yield Finding("model", name, "warn", model.guesses)
 
 
 def _try_camera(name: str, config: CameraConfig, prefix: str = "") -> Iterator[Finding]:

@@ -65,7 +65,7 @@ def open_http(source: Source, password: str, pause: Callable[[], None], timeout_
     def io_open(url: str, _flags: int, options: dict[str, str]) -> multipart.ChunkFile:
         """Fetches for FFmpeg, which cannot check a camera's certificate."""
         if not re.match("https?://", url):
-            raise NoSuchStream("its playlist names a file that is not on the web")
+            raise NoSuchStream("its playlist names an encrypted or local file; use the camera's RTSP stream")
         request = urllib.request.Request(url)
         if end := int(options.get("end_offset", 0)):
             request.add_header("Range", f"bytes={options.get('offset', 0)}-{end - 1}")

@@ -457,3 +457,11 @@ def test_a_model_that_could_be_faster_gets_a_warning(site):
     (warning,) = [each for each in site.doctor() if each["check"] == "speed" and each["name"] == "second"]
     assert (warning["status"], "computes in uint8" in warning["message"]) == ("warn", True)
     assert warning["fix"] == f"run: edged optimize {needs.shared(CLASSIFIER)} -o faster.tflite"
+
+
+def test_a_guess_about_a_model_is_a_warning(site):
+    site.add_classifier(needs.ROOT / "tests/data/made/gray_rank4.tflite")
+    warnings = [
+        each["message"] for each in site.doctor() if (each["check"], each["status"]) == ("model", "warn")
+    ]
+    assert len(warnings) == 1 and "`normalize`" in warnings[0]

@@ -7,7 +7,9 @@ from tests.support import needs
 
 # From each board's /proc/cpuinfo. The runtime chooses its kernels by these, and crashes on x86's.
 _BASIC = "fp asimd evtstrm crc32 cpuid"
-_OF_ARM_8_2 = "fp asimd evtstrm aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid asimdrdm lrcpc dcpop asimddp"
+_OF_ARM_8_2 = (
+    "fp asimd evtstrm aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid asimdrdm lrcpc dcpop asimddp"
+)
 BOARDS = {
     "pi5": ("cortex-a76", "0xd0b", _OF_ARM_8_2),
     "pi4": ("cortex-a72", "0xd08", _BASIC),
@@ -54,7 +56,9 @@ class EmulatedPi:
         for name in ("root", "binfmt", "work"):
             (folder / name).mkdir()
         cores = range(os.cpu_count())
-        (folder / "cpuinfo").write_text("".join(_PROCESSOR.format(number=n, part=part, features=features) for n in cores))
+        (folder / "cpuinfo").write_text(
+            "".join(_PROCESSOR.format(number=n, part=part, features=features) for n in cores)
+        )
         self.folder, packages = folder / "work", provided("arm-packages")
         self.python = [
             *("unshare", "--user", "--map-root-user", "--mount", "sh", "-ec", _ENTER, "enter"),

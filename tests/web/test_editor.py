@@ -133,6 +133,18 @@ def test_a_configured_corner_moves_and_undo_and_redo_take_the_whole_move(device,
     assert editor.change() == {"zones.porch.points": near([PORCH[0], [0.25, 0.1], *PORCH[1:3]])}
 
 
+def test_a_problem_that_comes_while_a_shape_is_selected_does_not_move_the_picture(device, open_page):
+    editor = Editor(device, open_page)
+    editor.click([0.25, 0.5])
+    editor.page.locator("#problems").evaluate("list => { list.hidden = false }")
+    before = editor.at(0, 0)
+    device.write("broken: [")
+    expect(editor.page.locator("#problems")).to_contain_text("not valid YAML")
+    assert editor.at(0, 0) == before
+    editor.keys("Escape")
+    wait_for(lambda: editor.at(0, 0) != before)
+
+
 def test_a_rename_keeps_the_other_keys_and_a_second_round_hands_over_only_itself(device, open_page):
     editor = Editor(device, open_page, permissions=["clipboard-read", "clipboard-write"])
     page = editor.page

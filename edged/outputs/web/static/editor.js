@@ -146,6 +146,7 @@ export class Editor {
     const isReady = changes.length > 0 && !mistake && drawing.unfinished?.kind !== "region";
     const isSaving = Boolean(this.#savingOver);
     this.#root.classList.toggle("drawing", Boolean(drawing.unfinished));
+    this.#root.classList.toggle("editing", Boolean(drawing.selected));
     for (const part of this.#all(".sketch, [data-kind], .shapes, .editor .tools")) part.inert = isSaving;
     this.#showTools();
     this.#showButtons({ save: isReady && !isSaving, discard: changes.length });

@@ -32,7 +32,10 @@ function showStatus(status) {
   setText(byId("device"), device);
   setText(byId("version"), `edged ${health.version}`);
   const problems = health.problems.map(({ part, message }) => element("li", "", element("b", "", part), message));
-  fill(byId("problems"), problems);
+  // A problem that comes or goes must not move the picture under the finger of someone who draws.
+  const list = byId("problems");
+  list.style.height = document.querySelector("#live-view:not([hidden]) .editing") ? `${list.offsetHeight}px` : "";
+  fill(list, problems);
   live.update(status);
   past.update(status);
   teach.update(status);
