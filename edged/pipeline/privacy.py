@@ -53,7 +53,9 @@ def follow_series(known: Json | None, cameras: Cameras) -> Json:
     series = dict(known or {})
     for name, config in cameras.items():
         for tag in ("", series_tag(config)):  # The files of earlier releases have no tag.
-            series[f"{name}/{tag}"] = series.pop(f"{name}/{tag}", None) or _new_series(name, config, tag)
+            earlier = series.pop(key := f"{name}/{tag}", None)
+            # The series that a camera saves to is its own again, whichever camera it has followed meanwhile.
+            series[key] = earlier if earlier and not tag else _new_series(name, config, tag)
     return {key: _followed(each, cameras) for key, each in list(series.items())[-MAX_SERIES:]}
 
 

@@ -1,5 +1,6 @@
 """`private` and `mask` follow the files that were saved earlier, and only the owner can read any."""
 
+import itertools
 import json
 import shutil
 
@@ -34,6 +35,11 @@ EDITS = {
     "its name is reused": ("refused", [{"door": A}, {"door": A | PRIVATE}, {"door": B}, {"door": B}]),
     "its twin stays": ("refused", [{"door": A}, {"door": A | PRIVATE, "twin": A}, {"twin": A}, {"twin": A}]),
     "its twin is private": ("shown", [{"door": A}, {"door": A, "twin": A | PRIVATE}]),
+    "renamed and masked, then undone": ("shown", [{"door": A}, {"hall": A | MASKED}, {"door": A}]),
+    "back beside its twin, then private": (
+        "refused",
+        [{"door": A}, {"hall": A}, {"hall": A, "door": A}, {"hall": A, "door": A | PRIVATE}],
+    ),
     "masked later": ("masked", [{"door": A}, {"door": A | MASKED}]),
     "masked, then renamed": ("masked", [{"door": A}, {"door": A | MASKED}, {"hall": A | MASKED}]),
     "masked, then removed": ("masked", [{"door": A}, {"door": A | MASKED}, {}]),
@@ -59,6 +65,18 @@ def test_the_rules_follow_a_saved_file(outcome, configs):
     )
     assert ("refused" if picture is None else "masked" if picture else "shown") == outcome
     assert clip == crop == (() if outcome == "shown" else None)
+
+
+def test_whatever_came_before_a_cameras_new_files_follow_its_present_rules():
+    views = [source | rule for source in (A, B) for rule in ({}, PRIVATE, MASKED)]
+    configs = [cameras({name: view}) for name in ("door", "hall") for view in views]
+    for history in itertools.product(configs, repeat=3):
+        known = None
+        for config in history:
+            known = follow_series(known, config)
+        ((name, camera),) = config.items()
+        path = f"{name}/day/140211-5f1c9a-{series_tag(camera)}.mp4"
+        assert still_to_mask(path, known, config) == (None if camera.private else ()), history
 
 
 def test_a_file_that_edged_knows_nothing_of_is_taken_for_unmasked_and_needs_its_camera():
