@@ -155,6 +155,26 @@ def test_a_restart_does_not_blank_the_picture_that_a_subscriber_shows(broker, st
     assert heard.values("snapshot") == [b"\xff\xd8"]
 
 
+@pytest.mark.parametrize(
+    ("edit", "is_repeated"),
+    [
+        ({"door": {"fps": 2}}, True),
+        ({"door": {"mask": [[0, 0], [1, 0], [1, 1]]}}, False),
+        ({"door": {"private": True}}, False),
+        ({"door": {"source": "rtsp://127.0.0.1/other"}, "hall": {"private": True}}, False),
+    ],
+    ids=["same view", "masked", "private", "private under another name"],
+)
+def test_the_last_snapshot_is_repeated_only_while_it_may_be_shown(broker, start, edit, is_repeated):
+    device, sent = start(broker.port, home_assistant=True).wait_idle(), []
+    device.mqtt._snapshot(report())
+    device.configure(home_assistant=True, cameras=edit)
+    for camera in device.device.cameras.values():
+        camera.frame = None
+    device.mqtt._repeat_snapshots(SimpleNamespace(snapshot=lambda name, *_: sent.append(name)))
+    assert sent == ["door"] * is_repeated
+
+
 def test_an_edit_drops_the_snapshot_that_waits_for_the_broker(broker, start):
     device = start(broker.port, cameras={"door": {"snapshots": True}}).wait_idle()
     broker.kill()

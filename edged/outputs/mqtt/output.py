@@ -9,7 +9,6 @@ from dataclasses import replace
 from edged.config.camera import CameraConfig
 from edged.core.events import Event
 from edged.core.files import stamps
-from edged.core.geometry import Mask
 from edged.core.memory import return_free_memory
 from edged.core.payloads import Json
 from edged.core.prediction import Prediction
@@ -21,7 +20,7 @@ from edged.outputs.mqtt.commands import CommandReader
 from edged.outputs.mqtt.publisher import Publisher, needs_new_connection
 from edged.outputs.output import Device, Output
 from edged.pipeline.camera import Camera
-from edged.pipeline.privacy import ground, public_report
+from edged.pipeline.privacy import ground, public_report, series_tag
 
 SNAPSHOT_INTERVAL_S = 1.0
 
@@ -47,7 +46,7 @@ class MqttOutput(Output):
         # For each camera: the snapshot that waits for its events, and the one that waits for the broker.
         self._unstored: dict[str, Report] = {}
         self._undrawn: dict[str, tuple[Report, str]] = {}
-        self._last: dict[str, tuple[Mask, bytes, str | None]] = {}  # With its event, for Home Assistant.
+        self._last: dict[str, tuple[str, bytes, str | None]] = {}  # Series, JPEG and event, to send again.
         device.problems.watch("mqtt", lambda: self.problem)
         device.problems.watch("outbox", lambda: _FULL if self._cursor.is_overflowing else None, "full")
 
@@ -177,7 +176,7 @@ class MqttOutput(Output):
         jpeg = encode_within(picture, publisher.picture_bytes)
         with self._lock:
             if self._device.config.cameras.get(camera) is config:  # Else an edit has overtaken it.
-                self._last[camera] = config.mask, jpeg, event_id
+                self._last[camera] = series_tag(config), jpeg, event_id
                 publisher.snapshot(camera, jpeg, event_id)
         del picture
         return_free_memory()
@@ -186,7 +185,7 @@ class MqttOutput(Output):
         """Sends each camera's last snapshot again, or else its present view."""
         for name, camera in self._device.cameras.items():
             last = self._last.get(name)
-            if camera.config.snapshots and last and last[0] == camera.config.mask:
+            if camera.config.snapshots and last and last[0] == series_tag(camera.config):
                 publisher.snapshot(name, *last[1:])
             elif camera.config.snapshots in _ON_EVENTS:
                 self.snapshot_now(camera)
