@@ -391,6 +391,17 @@ def test_leaving_asks_first_only_while_something_is_unsaved(device, open_page):
     assert questions == ["beforeunload"]
 
 
+def test_the_editor_leaves_no_gap_after_the_window_was_narrow(device, open_page):
+    editor = Editor(device, open_page)
+    page, height = editor.page, "document.querySelector('.editor').offsetHeight"
+    editor.drag(PORCH[2], [0.45, 0.9])
+    wide, before = page.viewport_size, page.evaluate(height)
+    page.set_viewport_size({"width": 320, "height": 700})
+    page.wait_for_function(f"() => parseFloat(document.querySelector('.editor').style.minHeight) > {before + 50}")
+    page.set_viewport_size(wide)
+    page.wait_for_function(f"() => {height} <= {before}")
+
+
 def test_each_box_shows_its_anchor_point(box, open_page):
     expect(open_page(box.http.link).locator(".anchors circle").first).to_be_visible()
 

@@ -83,6 +83,9 @@ def test_every_button_on_a_phone_and_then_the_command(daemon, open_page, tmp_pat
         page.touchscreen.tap(**place(x, 0.5))
         expect(dots).to_have_count(left)
     press("Undo")
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    with page.expect_event("dialog", lambda dialog: dialog.type == "beforeunload"):
+        page.evaluate("setTimeout(() => location.reload())")
     save(1)
     (labels,) = (daemon.folder / "labels").iterdir()
     numbers = list(map(float, labels.read_text().split()))

@@ -44,7 +44,10 @@ export class Editor {
   #outcome = {}; // What the last Save ended in: `done` or `failure`, a sentence that stays until the next edit.
   #drawing = new Drawing(() => this.#tell({}));
   #gestures;
-  #resizes = new ResizeObserver(() => this.#show());
+  #resizes = new ResizeObserver(() => {
+    this.#find(".editor").style.minHeight = ""; // The height that it needed at another width would be a gap.
+    this.#show();
+  });
   #askBeforeLeaving = (event) => {
     if (this.#changes().length || this.#drawing.unfinished?.points.length) event.preventDefault();
   };

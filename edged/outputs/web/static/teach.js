@@ -35,6 +35,7 @@ export class TeachView {
     part("frame").addEventListener("load", ({ target }) => {
       target.parentElement.style.setProperty("--shape", target.naturalWidth / target.naturalHeight);
     });
+    addEventListener("beforeunload", (event) => this.#hasUnsaved && event.preventDefault());
     part("label").addEventListener("input", () => this.#show());
     part("cameras").addEventListener("change", ({ target }) => this.#open(target.value));
   }
@@ -54,6 +55,10 @@ export class TeachView {
 
   get #objects() {
     return this.#drafts.get(this.#chosen) ?? this.#dataset.frames.find(({ name }) => name === this.#chosen)?.objects ?? [];
+  }
+
+  get #hasUnsaved() {
+    return this.#dataset?.frames.some(({ name }) => this.#drafts.has(name));
   }
 
   #open(camera) {
