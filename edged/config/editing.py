@@ -13,16 +13,16 @@ import yaml
 from edged.config.document import parse
 from edged.config.loader import dotted
 from edged.config.network import MqttConfig
-from edged.config.outline import Entry, Node, outline
 from edged.config.save import SaveConfig
 from edged.config.schema import Config
-from edged.config.syntax import Mistake
+from edged.config.syntax import Mistake, as_typed, straightened
 from edged.config.values import OFF, ON, Section, lower
 from edged.core.errors import ConfigError, suggestion
 
 Key = tuple[str, ...]
 
 REMOVED: Any = object()  # As a value, it removes the key.
+_ANCHOR_OR_TAG = re.compile(r"&[\w-]+|!\S*")
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,24 @@ class Edited:
 
     text: str
     also_changed: list[Key]
+
+
+@dataclass
+class Node:
+    """A value, and where it ends in the text."""
+
+    end: int
+    is_block: bool = False  # A mapping or list of indented lines, with no brackets.
+    entries: dict[str, "Entry"] | None = None  # A mapping's own keys. An alias has none.
+
+
+@dataclass
+class Entry:
+    """One key of a mapping, and its value."""
+
+    start: int
+    head_end: int  # After the colon, or after the value's anchor.
+    value: Node
 
 
 def edit(text: str, key: Key, value: Any) -> Edited:
@@ -145,7 +163,7 @@ def _renamed(data: Any, key: Key, name: str) -> Any:
 
 def _with_name(text: str, key: Key, name: str) -> str:
     """Renames a key where it stands, so that all below it keeps its comments."""
-    node, start = outline(text), 0
+    node, start = _outline(text), 0
     for part in key:
         if not (node and node.entries and (entry := node.entries.get(part))):
             return text
@@ -161,12 +179,35 @@ def _differences(one: Any, other: Any, key: Key) -> Iterator[Key]:
         yield key
 
 
+def _outline(text: str) -> Node | None:
+    """The top node of a text that `parse` accepts, or None if it has no mapping."""
+    events: Iterator[Any] = yaml.parse(straightened(text), yaml.BaseLoader)
+
+    def node(event: Any) -> Node:
+        if not isinstance(event, yaml.CollectionStartEvent):
+            return Node(len(text[: event.end_mark.index].rstrip("\n")))
+        entries: dict[str, Entry] | None = {} if isinstance(event, yaml.MappingStartEvent) else None
+        while not isinstance(child := next(events), yaml.CollectionEndEvent):
+            value = child if entries is None else next(events)
+            last = node(value)
+            if entries is not None:
+                anchor = _ANCHOR_OR_TAG.match(text, value.start_mark.index)
+                head_end = anchor.end() if anchor else text.find(":", child.end_mark.index) + 1
+                entries[as_typed(child, text)] = Entry(child.start_mark.index, head_end, last)
+        assert child.end_mark
+        # PyYAML ends a block where the next thing starts, after any comments.
+        return Node(child.end_mark.index if event.flow_style else last.end, not event.flow_style, entries)
+
+    documents = (node(next(events)) for event in events if isinstance(event, yaml.DocumentStartEvent))
+    return next((top for top in documents if top.entries is not None), None)
+
+
 def _edit(text: str, key: Key, wanted: Any) -> str:
     """Makes the text say at `key` what `wanted` does, by the smallest change that will do."""
     old, new = _at(_data(text), key), _at(wanted, key)
     if old == new and new is not REMOVED:  # A key that a shorthand stands for is not in the text.
         return text
-    if (mapping := outline(text)) is None:
+    if (mapping := _outline(text)) is None:
         ended = text if text.endswith("\n") or not text else text + "\n"
         return ended + _lines(key, new, "", _indent_step(text)).lstrip("\n") + "\n"
     # Go down as far as the file spells the way out. What lies behind an alias is copied here.

@@ -16,7 +16,7 @@ from edged.core.problems import Problems
 from edged.events.clock import SystemClocks
 from edged.events.log import EventLog
 from edged.imaging.draw import encode_jpeg, encode_within
-from edged.outputs.mqtt.client import link, overdue
+from edged.outputs.mqtt.client import delivery, link
 from tests.mqtt.device import LINE, Device, crossing, event, make_config, report
 from tests.mqtt.peers import Wire
 from tests.mqtt.people import EXIT, TABLE, one_visit
@@ -146,7 +146,7 @@ def paused(publisher):
 
 
 def test_health_is_not_held_up_by_a_long_queue_of_events(tmp_path, broker, start, monkeypatch):
-    monkeypatch.setattr(overdue, "MAX_WAIT_S", 1.0)
+    monkeypatch.setattr(delivery, "MAX_WAIT_S", 1.0)
     heard = broker.subscribe()
     with slow_link(tmp_path, broker, 0) as port:
         device = start(port).wait_idle()
@@ -162,7 +162,9 @@ def test_health_is_not_held_up_by_a_long_queue_of_events(tmp_path, broker, start
 def test_after_a_restart_an_event_keeps_its_age(tmp_path, start, monkeypatch, age_s, is_overdue):
     with closing(Device(tmp_path, free_port())) as away:
         away.events([replace(crossing(), time=(then := time.time()))])
-    monkeypatch.setattr(overdue, "time", SimpleNamespace(monotonic=time.monotonic, time=lambda: then + age_s))
+    monkeypatch.setattr(
+        delivery, "time", SimpleNamespace(monotonic=time.monotonic, time=lambda: then + age_s)
+    )
     problem = start(free_port()).wait_problem("refuses the connection")
     assert ("events have waited over a minute" in problem) == is_overdue
 
@@ -170,8 +172,8 @@ def test_after_a_restart_an_event_keeps_its_age(tmp_path, start, monkeypatch, ag
 def test_the_wait_is_that_of_the_oldest_event_whatever_the_wall_clock_does(tmp_path, monkeypatch):
     now, log = 0, EventLog(make_config(tmp_path, 1), Problems(), SystemClocks())
     (cursor := log.cursor("mqtt")).open(1000)
-    monkeypatch.setattr(overdue, "time", SimpleNamespace(monotonic=lambda: now, time=lambda: 3e9))
-    watch, found = overdue.OverdueEvents(cursor), []
+    monkeypatch.setattr(delivery, "time", SimpleNamespace(monotonic=lambda: now, time=lambda: 3e9))
+    watch, found = delivery.OverdueEvents(cursor), []
     watch.check()
     for now in range(1, 301):  # One event a second. They leave after 50 s, then not at all, then at once.
         log.append([event()])

@@ -397,7 +397,9 @@ def test_the_editor_leaves_no_gap_after_the_window_was_narrow(device, open_page)
     editor.drag(PORCH[2], [0.45, 0.9])
     wide, before = page.viewport_size, page.evaluate(height)
     page.set_viewport_size({"width": 320, "height": 700})
-    page.wait_for_function(f"() => parseFloat(document.querySelector('.editor').style.minHeight) > {before + 50}")
+    page.wait_for_function(
+        f"() => parseFloat(document.querySelector('.editor').style.minHeight) > {before + 50}"
+    )
     page.set_viewport_size(wide)
     page.wait_for_function(f"() => {height} <= {before}")
 

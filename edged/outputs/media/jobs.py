@@ -14,7 +14,7 @@ from edged.core.files import PARTIAL_SUFFIX, make_private_folder, write_atomical
 from edged.core.frame import Frame, Picture, Pixels, cells_in
 from edged.core.geometry import Box, widened
 from edged.imaging.draw import encode_jpeg
-from edged.imaging.fit import fit, to_rgb
+from edged.imaging.fit import to_rgb
 from edged.imaging.mask import masked
 from edged.outputs.media.mp4 import Mp4Writer, coded_size, picture_at
 from edged.sources.ring import PacketRing
@@ -110,9 +110,7 @@ class Crop(Still):
         self.ended = True
 
     def _jpeg(self, frame: Frame, box: Box) -> bytes:
-        (x0, y0, x1, y1), (width, height) = box, frame.picture.size
-        size = max(1, round((x1 - x0) * width)), max(1, round((y1 - y0) * height))
-        return encode_jpeg(fit(frame.picture, box, size, "stretch")[0], QUALITY)
+        return encode_jpeg(to_rgb(frame.picture, box), QUALITY)
 
 
 class Clip(Job):

@@ -5,6 +5,7 @@ import threading
 import time
 from dataclasses import replace
 
+from edged.config.network import MqttConfig
 from edged.config.schema import Config
 from edged.core.payloads import Json, dumps, report_json
 from edged.core.prediction import Prediction
@@ -14,36 +15,22 @@ from edged.outputs.mqtt.changes import differs
 from edged.outputs.mqtt.client.network import Network
 from edged.outputs.mqtt.commands import CommandReader
 from edged.outputs.mqtt.home_assistant.announcer import Announcer
-from edged.outputs.mqtt.home_assistant.description import CameraEntry, discovery, discovery_topic
+from edged.outputs.mqtt.home_assistant.description import discovery, discovery_topic
 from edged.outputs.mqtt.predict import PredictService
 from edged.outputs.mqtt.topics import Message, Topics
 from edged.outputs.output import Device
 from edged.pipeline.camera import Camera
 from edged.pipeline.coverage import CoverageStatus
 
-_CONNECTION_KEYS = (
-    "enabled",
-    "host",
-    "port",
-    "tls",
-    "websocket",
-    "username",
-    "password",
-    "prefix",
-    "client_id",
-    "keepalive_s",
-    "retain",
-    "qos",
-)
+_LIVE_KEYS = {"results", "commands", "predict", "home_assistant", "outbox_mb", "password_file"}
 _PACKET_OVERHEAD_BYTES = 300  # With the longest topic.
 _SUBSCRIBING_S = 2.0  # Home Assistant may first have to read the discovery payload.
 
 
 def needs_new_connection(old: Config, new: Config) -> bool:
     """Whether the configs differ in something that is fixed when a connection is made."""
-    return old.device != new.device or any(
-        getattr(old.mqtt, key) != getattr(new.mqtt, key) for key in _CONNECTION_KEYS
-    )
+    fixed = MqttConfig.model_fields.keys() - _LIVE_KEYS
+    return old.device != new.device or any(getattr(old.mqtt, key) != getattr(new.mqtt, key) for key in fixed)
 
 
 class Publisher:
@@ -172,11 +159,7 @@ class Publisher:
     def _announce(self) -> None:
         mqtt, described, in_use = self.config.mqtt, {}, []
         if mqtt.home_assistant:
-            cameras = {
-                name: CameraEntry(camera.config, camera.model.task)
-                for name, camera in self._device.cameras.items()
-                if name in self._seen
-            }
+            cameras = [camera for name, camera in self._device.cameras.items() if name in self._seen]
             topic = discovery_topic(mqtt.home_assistant.prefix, self._topics)
             described[topic] = discovery(self._topics, cameras, self._seen, mqtt.commands, self.config.alerts)
         for name, config in self.config.cameras.items():

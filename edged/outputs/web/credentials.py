@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 
 from edged.config.network import HttpConfig
 from edged.core.errors import InputError
-from edged.core.files import write_atomically
+from edged.core.files import make_private_folder, write_atomically
 from edged.core.text import read_bytes
 
 TOKEN_FILE, SIGN_INS_FILE = "http-token", "sign-ins.json"
@@ -81,7 +81,7 @@ class SignIns:
 
 def _store(path: Path, content: bytes) -> None:
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private_folder(path.parent)
         write_atomically(path, content, 0o600)
     except OSError as error:
         log.warning("http: cannot write %s: %s; a restart will sign everyone out", path, error.strerror)

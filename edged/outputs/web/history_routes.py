@@ -1,11 +1,14 @@
-"""/events and /counts.csv: the history, as `edged events` and `edged counts` give it."""
+"""The history: /events and /counts.csv, as `edged events` and `edged counts` give it, and its /media."""
 
 import asyncio
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from aiohttp import web
+from aiohttp.abc import AbstractStreamWriter
 
 from edged.core.errors import InputError, Overloaded, suggestion
 from edged.core.payloads import Json, dumps
@@ -13,13 +16,16 @@ from edged.events import counts, queries
 from edged.events.periods import ALL_TIME, parse_period
 from edged.events.queries import to_csv
 from edged.events.reader import Reader
+from edged.imaging.mask import masked_jpeg
 from edged.outputs.output import Device
 from edged.outputs.web import connections
-from edged.outputs.web.answers import JSON, Refusal, switch
+from edged.outputs.web.answers import JPEG, JSON, Refusal, switch
 
 DEFAULT_LIMIT = 1000  # Of events, where the request names no period.
 MAX_QUERIES = 8
+MAX_TRANSFER_S = 600.0  # Of a saved file.
 
+_TYPES = {".jpg": JPEG, ".mp4": "video/mp4"}
 _PARAMETERS = ("since", "day", "camera", "label", "local", "csv", "json", "bom")
 
 Batches = Iterable[list[Json]]
@@ -31,7 +37,7 @@ class HistoryRoutes:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._queries = 0
-        self._one_at_a_time = asyncio.Lock()
+        self._one_at_a_time, self._masking = asyncio.Lock(), asyncio.Lock()
 
     def routes(self) -> list[web.RouteDef]:
         """Returns the routes to add to the app."""
@@ -39,6 +45,7 @@ class HistoryRoutes:
             web.get("/events", self._events, allow_head=False),
             web.get("/counts.csv", self._counts, allow_head=False),
             web.get("/page/choices", self._choices, allow_head=False),
+            web.get("/media/{path:.+}", self._file),
         ]
 
     async def _events(self, request: web.Request) -> web.StreamResponse:
@@ -69,6 +76,19 @@ class HistoryRoutes:
 
     async def _choices(self, request: web.Request) -> web.StreamResponse:
         return await self._answer(request, queries.find_choices, None)
+
+    async def _file(self, request: web.Request) -> web.StreamResponse:
+        folder = self._device.config.state_dir / queries.MEDIA_FOLDER
+        file = await asyncio.to_thread(_find, folder, request.match_info["path"])
+        if file is None:
+            raise Refusal(404, "there is no such picture or clip; old ones go as the history's limits say")
+        if (mask := self._device.still_to_mask(str(file.relative_to(folder.resolve())))) is None:
+            raise Refusal(403, "this is not served: its camera is private or unknown, or has a newer mask")
+        headers = {"Content-Type": _TYPES[file.suffix], "Cache-Control": "private, no-cache"}
+        if not mask:
+            return _File(file, headers=headers)
+        async with self._masking:  # A whole picture is large, and the History asks for many.
+            return web.Response(body=await asyncio.to_thread(masked_jpeg, file, mask), headers=headers)
 
     async def _answer(
         self, request: web.Request, find: Callable[[Reader], Batches], columns: Sequence[str] | None
@@ -106,6 +126,26 @@ class HistoryRoutes:
     async def _next(self, pieces: Iterator[str]) -> str | None:
         async with self._one_at_a_time:
             return await asyncio.to_thread(next, pieces, None)
+
+
+class _File(web.FileResponse):
+    """A file's answer, with time for a long clip to pass a slow link."""
+
+    async def prepare(self, request: web.BaseRequest) -> AbstractStreamWriter | None:
+        connections.allow(request, MAX_TRANSFER_S)
+        try:
+            return await super().prepare(request)
+        finally:
+            connections.allow(request, connections.IDLE_S)
+
+
+def _find(folder: Path, path: str) -> Path | None:
+    """The file, if it is still inside the folder once links and `..` are followed."""
+    with suppress(OSError, ValueError, RuntimeError):
+        file = (folder / path).resolve()
+        if file.is_relative_to(folder.resolve()) and file.suffix in _TYPES and file.is_file():
+            return file
+    return None
 
 
 def _parameters(request: web.Request, known: Collection[str]) -> Callable[[str], str | None]:

@@ -1,16 +1,25 @@
-"""The page's files, and the status that it asks for each second."""
+"""The page's files, the status that it asks for each second, and the commands of its buttons."""
 
+import asyncio
+from concurrent.futures import Future
 from datetime import datetime
+from threading import Semaphore
 
 from aiohttp import web
 
 from edged.config.camera import CameraConfig
+from edged.config.loader import MAX_CONFIG_BYTES
+from edged.core.commands import Command
+from edged.core.errors import EdgedError, Overloaded
 from edged.core.payloads import Json
 from edged.outputs.output import Device
+from edged.outputs.web import connections
 from edged.outputs.web.answers import json_response
 from edged.outputs.web.guard import STATIC
 
 RECENT_EVENTS = 50
+MAX_COMMANDS = 16
+MAX_SAVE_S = 120.0
 
 _FILE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _SHAPE_KEYS = {"zones", "lines", "ignore", "mask", "region"}
@@ -22,10 +31,10 @@ _TOOLS = {"detect": _OBJECT_TOOLS, "pose": _OBJECT_TOOLS, "classify": ("ignore",
 
 
 class PageRoutes:
-    """Serves the page's files and its status. `CameraRoutes` serves its pictures."""
+    """Serves the page, and passes its commands on to the daemon. `CameraRoutes` serves its pictures."""
 
     def __init__(self, device: Device) -> None:
-        self._device = device
+        self._device, self._places = device, Semaphore(MAX_COMMANDS)
 
     def routes(self) -> list[web.RouteDef]:
         """Returns the routes to add to the app."""
@@ -34,7 +43,36 @@ class PageRoutes:
             _file("/", "index.html"),
             *(_file(f"/page/{name}", name) for name in names),
             web.get("/page/status", self._status),
+            web.post("/page/cameras/{camera}/{name:pause|resume|accept_view}", self._control),
+            web.post("/page/save", self._save),
+            web.get("/page/marks", self._marks),
+            web.post("/page/marks/{id}/{name:mark|unmark}", self._marks),
         ]
+
+    async def _control(self, request: web.Request) -> web.Response:
+        return await self._carry_out(request.match_info["name"], request.match_info["camera"])
+
+    async def _save(self, request: web.Request) -> web.Response:
+        body = await request.clone(client_max_size=MAX_CONFIG_BYTES).read()
+        connections.allow(request, MAX_SAVE_S)
+        return await self._carry_out("save", None, body)
+
+    async def _marks(self, request: web.Request) -> web.Response:
+        return await self._carry_out(
+            request.match_info.get("name", "marks"), request.match_info.get("id", "")
+        )
+
+    async def _carry_out(self, name: str, subject: str | None, body: bytes = b"") -> web.Response:
+        """Answers with the daemon's reply to a command, or raises its refusal."""
+        if not self._places.acquire(blocking=False):
+            raise Overloaded(f"{MAX_COMMANDS} commands are under way; try again")
+        reply: Future[Json | EdgedError] = Future()
+        reply.set_running_or_notify_cancel()  # So that it can be given after the caller has hung up.
+        reply.add_done_callback(lambda _: self._places.release())
+        self._device.run(Command(name, subject, reply.set_result, body=body))
+        if isinstance(outcome := await asyncio.wrap_future(reply), EdgedError):
+            raise outcome
+        return json_response(outcome)
 
     async def _status(self, _request: web.Request) -> web.Response:
         health = self._device.health()  # First, so that its sha256 is never newer than the shapes.

@@ -20,11 +20,9 @@ from edged.core.watchdog import MAX_DISK_STALL_S, heartbeat, run_watched, start_
 from edged.outputs.output import Device
 from edged.outputs.web.answers import answer_failures, json_response
 from edged.outputs.web.camera_routes import CameraRoutes
-from edged.outputs.web.command_routes import command_routes, mark_routes
 from edged.outputs.web.connections import Connection
 from edged.outputs.web.guard import MAX_FORM_BYTES, Guard, add_headers
 from edged.outputs.web.history_routes import HistoryRoutes
-from edged.outputs.web.media_routes import MediaRoutes
 from edged.outputs.web.metrics import Metrics
 from edged.outputs.web.model_routes import ModelRoutes
 from edged.outputs.web.page_routes import PageRoutes
@@ -168,12 +166,9 @@ def _make_app(
                 web.get("/metrics", metrics.answer),
                 *ModelRoutes(device, serving).routes(),
             ),
-            *command_routes(device),
             *cameras.routes(),
             *PageRoutes(device).routes(),
             *HistoryRoutes(device).routes(),
-            *mark_routes(device),
-            *MediaRoutes(device).routes(),
             *teach.routes(),
         ]
     )

@@ -1,5 +1,7 @@
-"""Sends the events that the broker is owed, and acknowledges those that the broker has accepted."""
+"""Sends the events that the broker is owed, acknowledges those that it accepts, and times the rest."""
 
+import math
+import time
 from collections import deque
 from dataclasses import dataclass
 
@@ -8,6 +10,9 @@ from edged.events.cursor import Cursor
 from edged.outputs.mqtt.client.link import Link
 from edged.outputs.mqtt.client.refusals import Outcome
 from edged.outputs.mqtt.topics import Message, Topics
+
+MAX_WAIT_S = 60.0
+CHECK_EVERY_S = 1.0
 
 
 @dataclass
@@ -27,13 +32,11 @@ class Delivery:
     those of other topics go on. `delivered` has the position that each topic has reached on earlier links.
     """
 
-    def __init__(
-        self, cursor: Cursor, topics: Topics, link: Link, delivered: dict[str, int] | None = None
-    ) -> None:
+    def __init__(self, cursor: Cursor, topics: Topics, link: Link, delivered: dict[str, int]) -> None:
         self.is_behind = False  # Whether events are waiting for the link to take them.
         self._cursor, self._topics, self._link = cursor, topics, link
-        self._delivered = {} if delivered is None else delivered
-        self._sent = dict(self._delivered)
+        self._delivered = delivered
+        self._sent = dict(delivered)
         self._attempts: deque[_Attempt] = deque()
         self._refused: dict[str, _Attempt] = {}  # The oldest of each topic.
         self._position = self._acknowledged = 0  # The first is how far it has read.
@@ -92,3 +95,46 @@ class Delivery:
         self._too_large += attempt.outcome is Outcome.TOO_LARGE
         if self._refused.pop(topic, None):
             self._position = min(self._position, attempt.position)
+
+
+class OverdueEvents:
+    """Times the oldest waiting event on the monotonic clock, since the wall clock may step.
+
+    Only for an event from before the start is its own `time` used as well.
+    """
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._cursor = cursor
+        self._marks: deque[tuple[int, float]] = deque()  # The newest position, and when it was first seen.
+        self._inherited: int | None = None  # The newest position at the start.
+        self._oldest_since = math.inf
+        self._checked_at = -math.inf
+
+    @property
+    def found(self) -> bool:
+        """Whether an event has waited for longer than MAX_WAIT_S. Any thread may ask."""
+        return bool(self._cursor.waiting) and time.monotonic() - self._oldest_since > MAX_WAIT_S
+
+    def check(self) -> None:
+        """Looks at the oldest event, unless that has just been done."""
+        now, waiting = time.monotonic(), self._cursor.waiting
+        if not waiting:
+            self._marks.clear()
+            self._inherited, self._oldest_since = 0, math.inf
+            return
+        if now - self._checked_at < CHECK_EVERY_S or not (rows := self._cursor.read(0, 1)):
+            return
+        self._checked_at = now
+        oldest, row = rows[0]
+        newest = oldest + waiting - 1
+        if self._inherited is None:
+            self._inherited = newest
+        self._marks.append((newest, now))
+        # Of the marks that are overdue, the newest says all that is needed.
+        while len(self._marks) > 1 and (self._marks[0][0] < oldest or now - self._marks[1][1] > MAX_WAIT_S):
+            self._marks.popleft()
+        since = self._marks[0][1]
+        if oldest <= self._inherited:
+            age_s = time.time() - row.time
+            since = min(since, now - age_s)
+        self._oldest_since = since

@@ -13,11 +13,10 @@ from edged.core.watchdog import heartbeat, start_thread
 from edged.events.cursor import Cursor
 from edged.outputs.mqtt.client import failures
 from edged.outputs.mqtt.client.connect import Connector, Features
-from edged.outputs.mqtt.client.delivery import Delivery
+from edged.outputs.mqtt.client.delivery import Delivery, OverdueEvents
 from edged.outputs.mqtt.client.failures import BrokerError, HungUp
 from edged.outputs.mqtt.client.identity import client_id
 from edged.outputs.mqtt.client.link import Link
-from edged.outputs.mqtt.client.overdue import OverdueEvents
 from edged.outputs.mqtt.client.rate_limit import RateLimit
 from edged.outputs.mqtt.client.refusals import Refusals
 from edged.outputs.mqtt.client.send_queue import SendQueue

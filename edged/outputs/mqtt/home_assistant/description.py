@@ -10,9 +10,9 @@ from edged import __version__
 from edged.config.camera import CameraConfig
 from edged.core.events import EventType
 from edged.core.payloads import Json, dumps
-from edged.core.prediction import Task
 from edged.core.view import VIEWS
 from edged.outputs.mqtt.topics import Topics
+from edged.pipeline.camera import Camera
 
 Component = tuple[str, Json]  # Its key, which never changes, and its settings.
 
@@ -25,14 +25,6 @@ _SYSTEM = {
 }
 
 
-@dataclass(frozen=True)
-class CameraEntry:
-    """A camera's config and its model's task, which together decide its topics and entities."""
-
-    config: CameraConfig
-    task: Task
-
-
 def discovery_topic(prefix: str, topics: Topics) -> str:
     """The topic on which Home Assistant finds this device."""
     return f"{prefix}/device/{_device_id(topics)}/config"
@@ -40,15 +32,15 @@ def discovery_topic(prefix: str, topics: Topics) -> str:
 
 def discovery(
     topics: Topics,
-    cameras: Mapping[str, CameraEntry],
+    cameras: Iterable[Camera],
     seen: Mapping[str, Sequence[str]],
     commands: bool,
     alerts: Iterable[str] = (),
 ) -> Json:
     """The discovery payload, with every entity. `seen` has the labels that each camera has met."""
     components = dict([*_diagnostics(topics), *(_alert(topics, name) for name in alerts)])
-    for name, entry in cameras.items():
-        components |= _Camera(topics, name).components(entry, seen[name], commands)
+    for camera in cameras:
+        components |= _Camera(topics, camera.name).components(camera, seen[camera.name], commands)
     return {
         "device": {
             "identifiers": [_device_id(topics)],
@@ -101,22 +93,23 @@ class _Camera:
     topics: Topics
     name: str
 
-    def components(self, entry: CameraEntry, seen: Sequence[str], commands: bool) -> dict[str, Json]:
+    def components(self, camera: Camera, seen: Sequence[str], commands: bool) -> dict[str, Json]:
+        config, task = camera.config, camera.model.task
         found = [self._frame_rate(), *self._coverage()]
-        if entry.task in ("detect", "pose"):
-            found += [*self._objects(entry.config, seen), self._events(entry.config, get_args(EventType))]
-        found += self._classified(entry.config)
-        if entry.config.zones_only:
-            found.append(self._events(entry.config, ["changed"]))
-        elif entry.task == "classify":
+        if task in ("detect", "pose"):
+            found += [*self._objects(config, seen), self._events(config, get_args(EventType))]
+        found += self._classified(config)
+        if config.zones_only:
+            found.append(self._events(config, ["changed"]))
+        elif task == "classify":
             label = self._state("sensor", "label", "value_json.label")
-            found += [(_key(self.name, "label"), label), self._events(entry.config, ["changed"])]
-        if entry.config.snapshots:
+            found += [(_key(self.name, "label"), label), self._events(config, ["changed"])]
+        if config.snapshots:
             picture = {"image_topic": self.topics.camera(self.name, "snapshot"), "content_type": "image/jpeg"}
             found.append((_key(self.name, "snapshot"), self._entity("image", "snapshot", picture)))
         if commands:
             found.append(self._switch())
-        if entry.config.check_view:
+        if config.check_view:
             found += [*self._view(), *([self._accept_view()] if commands else [])]
         return dict(found)
 
