@@ -40,6 +40,13 @@ def test_several_changes_are_made_as_one(path):
     assert path.read_text() == TEXT[: TEXT.index("old:")] + f"new: {zone}\n    rotate: -90\n"
 
 
+def test_a_part_that_an_alert_needs_is_not_turned_off(path):
+    path.write_text(text := TEXT + "http: true\nalerts:\n  down: {when: {problem: http}}\n")
+    done = run("set", "-c", path, "http", "false")
+    assert (done.exit_code, path.read_text()) == (78, text)
+    assert "could never fire" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "reason"),
     [

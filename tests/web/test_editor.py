@@ -380,6 +380,16 @@ def test_the_device_refuses_what_it_could_not_run_and_a_stranger(device):
     assert device.path.read_bytes() == before
 
 
+@pytest.mark.parametrize("change", [[["zones", "porch"], None], [["zones", "porch"], "steps"]], ids=str)
+def test_a_save_that_would_break_an_alert_leaves_the_file_as_it_is(device, change):
+    device.write(device.config | {"alerts": {"visitor": {"when": {"zone": "porch"}}}})
+    assert device.reload() is None
+    before = device.path.read_bytes()
+    asked = {"sha256": hashlib.sha256(before).hexdigest(), "camera": "belt", "changes": [change]}
+    assert "alerts.visitor.when.zone" in device.http.ask("/page/save", asked).json["error"]
+    assert device.path.read_bytes() == before
+
+
 def test_leaving_asks_first_only_while_something_is_unsaved(device, open_page):
     editor, questions = Editor(device, open_page), []
     editor.page.on("dialog", lambda dialog: (questions.append(dialog.type), dialog.dismiss()))

@@ -125,7 +125,8 @@ def _try(file: ConfigFile, keys: Sequence[Key]) -> None:
     sections, hook = {key[0].lower() for key in keys}, file.config.on_event
     if "on_event" in sections and hook and (reason := hook.mistake()):
         raise file.error([(("on_event",), reason)])
-    if sections & {"models", "cameras", "alerts"}:
+    # An alert that waits for a part's problem is refused once that part is off.
+    if sections & {"models", "cameras", "alerts"} or any(a.when.problem for a in file.config.alerts.values()):
         from edged.daemon.reload.loaded_config import prepare
         from edged.runtime.workers import Workers
 
