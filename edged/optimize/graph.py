@@ -140,7 +140,10 @@ def read_graph(data: bytes, files: Mapping[str, bytes]) -> Graph:
         data[each.offset : each.offset + each.size] if each.data is None else each.data.tobytes()
         for each in model.buffers
     ]
-    values = [*(_value(tensor, buffers[tensor.buffer]) for tensor in main.tensors), Value("", (), ABSENT)]
+    try:
+        values = [*(_value(tensor, buffers[tensor.buffer]) for tensor in main.tensors), Value("", (), ABSENT)]
+    except (IndexError, ValueError):
+        raise Declined("the model's weights do not fit its tensors", fix="export it again") from None
     names = Counter(value.name for value in values)
     for index, value in enumerate(values[:-1]):  # Ranges are kept by name, and a file may repeat names.
         if names[value.name] > 1 and index not in (*main.inputs, *main.outputs):

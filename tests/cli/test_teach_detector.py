@@ -193,6 +193,11 @@ def test_a_base_that_is_no_quantized_network_for_pictures_is_refused(base):
     assert "leave --base out" in result.stderr
 
 
+def test_a_base_that_lacks_its_weights_is_refused():
+    result = run(*teach(3), "--base", needs.shared("data/models/model_invoking_error.tflite"))
+    assert "weights do not fit" in result.stderr
+
+
 @pytest.mark.filterwarnings("ignore:.*experimental_preserve_all_tensors")
 def test_a_base_with_a_signed_input_gives_the_features_of_the_same_pixels(hasty):
     base = needs.shared("data/models/swift_yolo_person_int8.tflite")
