@@ -17,7 +17,8 @@ from edged.scene.timing import LONG_GAP_S, ONSET_S, PATIENCE_S, Moment, Sighting
 UNKNOWN_SPEED = 0.5  # Frames a second.
 STILL = (0.0, 0.0)
 GROWTH = 1.1  # A box that grows or shrinks this much along both axes may be moving in depth.
-MAX_COAST_S = 2.0  # No velocity is trusted for longer. Then a track waits where it was last seen.
+MAX_COAST_S = 2.0  # No velocity is trusted for longer. Then a track waits where it was last seen,
+RECEDED = 0.5  # unless it has gone into the distance: under this share of its largest size, on both sides.
 FAST = 3.0  # Box sizes a second. What is missed at this speed has gone on, and has not turned back.
 UNCONFIRMED_GONE_S = 1.0
 MAX_WEAK_S = 30.0  # A coat on a hook must not keep the track of its owner for ever,
@@ -57,6 +58,7 @@ class TrackState:
         self._before = first, 0.0  # The sighting before the latest, and how long before.
         self._knows_velocity = self._hidden = False
         self._inferred_s = moment.position_s
+        self._largest = self.motion.x.size, self.motion.y.size
         self._coasted_s = self._missed_s = self._weak_s = self._relabelled_s = 0.0
 
     @property
@@ -96,7 +98,7 @@ class TrackState:
         if self.misses and outside > 0.5:
             return []
         if self._coasted_s > MAX_COAST_S:
-            return [(motion.moving(STILL, 0.0), odds)]
+            return [] if self._has_receded else [(motion.moving(STILL, 0.0), odds)]
         if not self._knows_velocity or gap_s > LONG_GAP_S:
             ways = [(motion.moving(STILL, motion.size), -1.0)]
             sets_off = 0.0 if self.confirmation else TURN  # A confirmed one was at rest, or frames had come.
@@ -140,6 +142,7 @@ class TrackState:
             or self.motion.share_outside(ONSET_S) > 0.5  # It went out of the frame.
             or new.motion.share_outside(-age_s - 2 * ONSET_S) > 0.5  # That one came in,
             or (not age_s and new.motion.share_outside(0.0) > -1)  # or may have, being seen only once.
+            or self._has_receded  # Oncoming traffic turns up just there.
             or not 1 / RESUME_GROWTH < new_size / size < RESUME_GROWTH
             or colour_odds(self._histogram, new._candidate.histogram) < RESUME_COLOUR_ODDS
         ):
@@ -206,8 +209,14 @@ class TrackState:
         gone = self.misses > 1 and self._missed_s >= gone_s - 1e-6
         return gone or self._weak_s > MAX_WEAK_S or self._relabelled_s > MAX_RELABELLED_S
 
+    @property
+    def _has_receded(self) -> bool:
+        width, height = self._largest
+        return self.motion.x.size < RECEDED * width and self.motion.y.size < RECEDED * height
+
     def _sight(self, sighting: Sighting) -> None:
         self.latest = sighting
+        self._largest = max(self._largest[0], self.motion.x.size), max(self._largest[1], self.motion.y.size)
         self.misses, self._missed_s, self._coasted_s = 0, 0.0, 0.0
 
     def _advance_to(self, position_s: float) -> float:

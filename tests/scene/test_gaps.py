@@ -1,8 +1,11 @@
 """One visit stays one through a gap of less than `gone_s`, and two visits stay two."""
 
+import numpy as np
 import pytest
 
+from edged.core.prediction import Detection
 from tests.scene.watching import BLUE, RED, Watcher, painted, steps, thing
+from tests.support.road import ROADS
 
 GATE = {"gate": {"points": [[0.55, 0], [0.55, 1]]}}
 
@@ -60,6 +63,18 @@ def test_one_who_comes_in_by_the_edge_is_a_new_visit(last_x):
     watcher.hold(3)
     watcher.walk(steps(0.97, 0.7, 15))
     assert [event.track for event in watcher.of("appeared")] == [1, 2]
+
+
+@pytest.mark.parametrize("fps", [3, 5, 10])
+@pytest.mark.parametrize("kmh", [15, 40, 60])
+def test_an_oncoming_car_does_not_carry_on_the_visit_of_one_that_has_receded(fps, kmh):
+    watcher, places = Watcher(fps, tracking={}), np.arange(-17, 17, kmh / 3.6 / fps)
+    for way, across in ((places, -1.5), (places[::-1], 1.5)):
+        for along in way:
+            box = np.clip(ROADS["along"].box(along, across), 0, 1)
+            watcher.look(Detection("car", 0, 0.8, tuple(box.tolist())))
+        watcher.hold(3)
+    assert len(watcher.of("appeared")) == 2
 
 
 def test_a_stray_box_nearby_does_not_prolong_a_visit():
