@@ -89,6 +89,7 @@ class SendQueue:
         self._live, self._pictures = _Queue(MAX_LIVE_BYTES), _Queue(MAX_LIVE_BYTES)
         self._replies = _Queue(MAX_REPLY_BYTES)
         self._snapshots: dict[str, Message] = {}  # By topic.
+        self._in_flight: dict[str, Message] = {}  # Those of them that are sent and not yet confirmed.
 
     @property
     def empty(self) -> bool:
@@ -156,6 +157,7 @@ class SendQueue:
         """Drops the snapshots and the results' pictures that wait."""
         with self._lock:
             self._snapshots.clear()
+            self._in_flight.clear()
             self._pictures.clear()
 
     def connected(self, last: str) -> None:
@@ -169,6 +171,10 @@ class SendQueue:
         with self._lock:
             self._live.clear()
             self._pictures.clear()
+            self._snapshots, self._in_flight = (
+                self._in_flight | self._snapshots,
+                {},
+            )  # No broker retains them.
             self.takes_live = self._first_connection = False
 
     def send_urgent(self, link: Link) -> None:
@@ -236,9 +242,15 @@ class SendQueue:
             return not must_yield and link.send(message, done)
 
         for snapshot in list(self._snapshots.values()):
-            if take(snapshot, lambda _: None):  # With `done`, the link asks for a receipt, which measures it.
+            self._in_flight[snapshot.topic] = snapshot
+            # With `done`, the link asks for a receipt, which also measures it.
+            if take(snapshot, partial(self._on_snapshot_outcome, snapshot)):
                 del self._snapshots[snapshot.topic]
         self._pictures.send(take)
+
+    def _on_snapshot_outcome(self, snapshot: Message, _: Outcome) -> None:
+        if self._in_flight.get(snapshot.topic) is snapshot:
+            self._in_flight.pop(snapshot.topic, None)
 
     def _send_retained(self, link: Link, topic: str) -> bool:
         held = self._retained[topic]
