@@ -41,6 +41,7 @@ from edged.config.values import (
 from edged.core.geometry import Box, is_convex
 
 DEFAULT_THRESHOLD = 0.5
+GONE_S = 5.0  # With `gone_s: auto`, for an object that is lost inside the picture.
 MAX_SHAPES = 32  # Of each kind: zones, lines, and ignored and masked areas.
 MAX_SIDE = 8192
 MIN_REGION_SIDE = 0.002
@@ -112,7 +113,7 @@ class TrackingConfig(Section):
     """How long an object must be seen to count, and be missing to have left."""
 
     confirm_s: Annotated[Number, Field(ge=0, le=60)] = 0.4
-    gone_s: Annotated[Number, Field(gt=0, le=3600)] = 5.0
+    gone_s: Annotated[Annotated[Number, Field(gt=0, le=3600)] | None, or_word("auto")] = None
 
 
 def _source(value: Any, info: ValidationInfo) -> Source:

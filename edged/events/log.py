@@ -12,6 +12,7 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+from edged.config.camera import GONE_S
 from edged.config.schema import Config, HistoryConfig
 from edged.core.backoff import Backoff
 from edged.core.events import Event, published
@@ -375,7 +376,9 @@ class EventLog:
 
     def _unwritten_peaks(self, db: Database, tallies: Mapping[str, Tally]) -> list[ZoneRow]:
         """The zones' peaks since the last checkpoint. Who is still inside is so but for the last `gone_s`."""
-        doubt_s = 1 + max((camera.tracking.gone_s for camera in self._config.cameras.values()), default=0)
+        doubt_s = 1 + max(
+            (camera.tracking.gone_s or GONE_S for camera in self._config.cameras.values()), default=0
+        )
         inside = [event for tally in tallies.values() for event in tally.entered if self._config.history]
         entries = [(event, *self.clock.place(event.time)) for event in inside]
         last, peaks = self._checkpoint, []

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from math import hypot, inf, sqrt
 
-from edged.config.camera import TrackingConfig
+from edged.config.camera import GONE_S, TrackingConfig
 from edged.core.geometry import WHOLE, Point, centre, distance_to_segment, enclosing, intersection
 from edged.core.prediction import Detection
 from edged.scene.appearance import Activity, blended, colour_odds
@@ -139,10 +139,9 @@ class TrackState:
         if (
             gap_s < 0
             or new.label != self.label
-            or self.motion.share_outside(ONSET_S) > 0.5  # It went out of the frame.
+            or self._has_gone_out
             or new.motion.share_outside(-age_s - 2 * ONSET_S) > 0.5  # That one came in,
             or (not age_s and new.motion.share_outside(0.0) > -1)  # or may have, being seen only once.
-            or self._has_receded  # Oncoming traffic turns up just there.
             or not 1 / RESUME_GROWTH < new_size / size < RESUME_GROWTH
             or colour_odds(self._histogram, new._candidate.histogram) < RESUME_COLOUR_ODDS
         ):
@@ -203,11 +202,18 @@ class TrackState:
 
     def is_over(self, tracking: TrackingConfig) -> bool:
         """Whether it has been missed, or seen only doubtfully, for too long."""
-        gone_s = min(tracking.gone_s, UNCONFIRMED_GONE_S) if self.confirmation else tracking.gone_s
+        gone_s = tracking.gone_s or (MAX_COAST_S if self._has_gone_out else GONE_S)
+        if self.confirmation:
+            gone_s = min(gone_s, UNCONFIRMED_GONE_S)
         if self.is_parked:
             gone_s = max(gone_s, PARKED_GONE_S)
         gone = self.misses > 1 and self._missed_s >= gone_s - 1e-6
         return gone or self._weak_s > MAX_WEAK_S or self._relabelled_s > MAX_RELABELLED_S
+
+    @property
+    def _has_gone_out(self) -> bool:
+        """Whether it has left by the edge or into the distance. What turns up there is another object."""
+        return self.motion.share_outside(ONSET_S) > 0.5 or self._has_receded
 
     @property
     def _has_receded(self) -> bool:

@@ -21,7 +21,9 @@ def send(heard, command, **more):
 @pytest.mark.slow
 def test_a_pause_ends_tracks_and_survives_a_restart(tmp_path, broker, clip):
     heard = broker.subscribe()
-    with Daemon(tmp_path, conveyor_config(broker, clip.path, tracking={"gone_s": 600})) as daemon:
+    with Daemon(
+        tmp_path, conveyor_config(broker, clip.path, tracking={"gone_s": 600}, snapshots="on_command")
+    ) as daemon:
         heard.wait("event", lambda event: event["type"] == "appeared")
         assert send(heard, "pause", camera="belt")["ok"]
         heard.wait("belt/status", lambda status: status == "paused")

@@ -49,7 +49,7 @@ def test_retries_slow_down_and_start_afresh_after_a_good_spell(monkeypatch):
         delays.append(model.backoff.retry_at - 100)
     assert delays == sorted(delays)
     assert (delays[0], delays[23], delays[24], delays[-1]) == (0.25, 5, 30, 30)
-    model._open = model._try = Mock()
+    model._open = model._try = Mock(return_value={"delegated": False})
     model.load(None)
     clock.monotonic = lambda: 200
     model.back_off()
