@@ -213,7 +213,8 @@ class TrackState:
     @property
     def _has_gone_out(self) -> bool:
         """Whether it has left by the edge or into the distance. What turns up there is another object."""
-        return self.motion.share_outside(ONSET_S) > 0.5 or self._has_receded
+        ahead_s = MAX_COAST_S if self.motion.share_outside(0.0) > 0 else ONSET_S  # The edge already cuts it.
+        return self.motion.share_outside(ahead_s) > 0.5 or self._has_receded
 
     @property
     def _has_receded(self) -> bool:
