@@ -14,11 +14,11 @@ from edged.scene.kalman import Axis, KalmanFilter
 from edged.scene.parking import PARKED_GONE_S, Parking
 from edged.scene.timing import LONG_GAP_S, ONSET_S, PATIENCE_S, Moment, Sighting
 
-UNKNOWN_SPEED = 0.5  # Frames a second.
+UNKNOWN_SPEED = 0.5  # Frame widths a second.
 STILL = (0.0, 0.0)
 GROWTH = 1.1  # A box that grows or shrinks this much along both axes may be moving in depth.
-MAX_COAST_S = 2.0  # No velocity is trusted for longer. Then a track waits where it was last seen,
-RECEDED = 0.5  # unless it has gone into the distance: under this share of its largest size, on both sides.
+MAX_COAST_S = 2.0  # No velocity is trusted for longer. Then a track waits where it was last seen.
+RECEDED = 0.5  # Under this share of its largest width and height, a track has gone into the distance.
 FAST = 3.0  # Box sizes a second. What is missed at this speed has gone on, and has not turned back.
 UNCONFIRMED_GONE_S = 1.0
 MAX_WEAK_S = 30.0  # A coat on a hook must not keep the track of its owner for ever,

@@ -31,8 +31,8 @@ def connect(server: Server, timeout_s: float, trust: Trust | None) -> ssl.SSLSoc
         except ssl.SSLCertVerificationError as error:
             fix = "check tls.ca, the name in the address, and the clock" if trust else "check the clock"
             raise SourceError(f"a certificate is refused ({error.verify_message})", fix=fix) from None
-    memory = trust.state_dir and trust.state_dir / f"certificate-{quote(server[0].lower())}-{server[1]}"
-    known = trust.fingerprints or _recall(memory)
+    pin_file = trust.state_dir and trust.state_dir / f"certificate-{quote(server[0].lower())}-{server[1]}"
+    known = trust.fingerprints or _recall(pin_file)
     connection = _handshake(server, timeout_s, unverified())
     if known is not None and (shown := fingerprint(connection)) not in known:
         connection.close()
@@ -47,8 +47,8 @@ def connect(server: Server, timeout_s: float, trust: Trust | None) -> ssl.SSLSoc
         except ssl.SSLCertVerificationError:
             raise refusal from None
     # Also one that an authority vouches for, or an impostor would later count as a first sight.
-    if memory:
-        _remember(memory, fingerprint(connection))
+    if pin_file:
+        _remember(pin_file, fingerprint(connection))
     return connection
 
 
@@ -81,25 +81,25 @@ def _handshake(server: Server, timeout_s: float, context: ssl.SSLContext) -> ssl
         return context.wrap_socket(plain, server_hostname=server[0])
 
 
-def _recall(memory: Path | None) -> tuple[str, ...] | None:
+def _recall(pin_file: Path | None) -> tuple[str, ...] | None:
     """The fingerprint that was accepted last, or None at first sight."""
     try:
-        return (_unsaved.get(memory) or memory.read_text("latin-1").strip(),) if memory else None
+        return (_unsaved.get(pin_file) or pin_file.read_text("latin-1").strip(),) if pin_file else None
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:  # Without it, a first sight cannot be told from an impostor.
-        problem = f"cannot read {memory}, so its certificate cannot be checked: {error.strerror}"
+        problem = f"cannot read {pin_file}, so its certificate cannot be checked: {error.strerror}"
         raise SourceError(problem, fix="use sudo, or give the camera the key tls") from None
 
 
-def _remember(memory: Path, accepted: str) -> None:
+def _remember(pin_file: Path, accepted: str) -> None:
     with suppress(SourceError):
-        if memory not in _unsaved and _recall(memory) == (accepted,):
+        if pin_file not in _unsaved and _recall(pin_file) == (accepted,):
             return
-    _unsaved[memory] = accepted
+    _unsaved[pin_file] = accepted
     with suppress(OSError):  # Tried again at the next connection.
-        write_atomically(memory, f"{accepted}\n".encode(), 0o644)  # Root's tools write it too.
-        _unsaved.pop(memory, None)
+        write_atomically(pin_file, f"{accepted}\n".encode(), 0o644)  # Root's tools write it too.
+        _unsaved.pop(pin_file, None)
 
 
 @contextmanager

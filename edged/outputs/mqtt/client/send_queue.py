@@ -171,10 +171,9 @@ class SendQueue:
         with self._lock:
             self._live.clear()
             self._pictures.clear()
-            self._snapshots, self._in_flight = (
-                self._in_flight | self._snapshots,
-                {},
-            )  # No broker retains them.
+            # No broker retains a snapshot, so an unconfirmed one is queued again.
+            self._snapshots = self._in_flight | self._snapshots
+            self._in_flight = {}
             self.takes_live = self._first_connection = False
 
     def send_urgent(self, link: Link) -> None:
