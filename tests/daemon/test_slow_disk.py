@@ -4,18 +4,20 @@ import os
 import time
 from collections import Counter
 
-import psutil
 import pytest
 
+from edged.daemon.control import ask
 from edged.events.reader import Reader
 from scripts.conveyor.scene import LABELS, SPEED, Conveyor, Part
-from tests.support.commands import run_json
 from tests.support.daemon import Daemon, conveyor_config, problems
 from tests.support.history import listed
 from tests.support.slow_disk import slow_disk
 from tests.support.waiting import wait_for
+from tests.support.wear import Wear
 
 pytestmark = pytest.mark.slow
+
+WRITEBACK_S = 30  # By default, Linux writes a changed page of a mapped file after this time.
 
 
 @pytest.fixture(scope="module")
@@ -65,26 +67,28 @@ def test_with_60_parked_objects_and_three_events_a_second_it_writes_under_a_giga
     for camera in config["cameras"].values():  # A view's first saving would swamp a short run.
         camera["check_view"] = length_s >= 300
 
+    wear, daemon = Wear(tmp_path), Daemon(tmp_path, config)
+    daemon.command = wear.traced(daemon.command)
+
     def reading():
-        written = psutil.Process(daemon.process.pid).io_counters().write_bytes
-        return written, len(heard.messages), time.monotonic()
+        return wear.written(), len(heard.messages), time.monotonic()
 
     def in_zones():
         types = Counter(event["type"] for event in heard.values("event"))
         return types["entered"] - types["exited"]
 
-    with Daemon(tmp_path, config) as daemon:
+    with daemon:
         wait_for(lambda: in_zones() == 60, lambda: f"60 objects in zones, not {in_zones()}")
         first, before = heard.wait("belt/event"), reading()
         time.sleep(length_s)
         written, events, seconds = (end - start for start, end in zip(before, reading(), strict=True))
-        # The command has the daemon write a checkpoint.
-        run_json("events", "-c", daemon.path, "--limit", "1")
+        ask(daemon.path, "history")  # This writes a checkpoint.
         wait_for(lambda: first not in listed(Reader(daemon.state_dir)), "pruning")
         periodic = reading()[0] - before[0] - written if length_s < 300 else 0
         assert in_zones() == 60
-    assert written, "a tmpfs counts no writes, so TMPDIR must be on a disk"
+        mapped = (daemon.state_dir / "events.sqlite3-shm").stat().st_size
+    assert written > 200 * events, "each event takes about 200 bytes, so some writes were not seen"
     seconds_counted = min(seconds, events / 3)  # Fewer than three events a second would flatter it.
-    a_day = (written / seconds_counted + periodic / 300) * 86400
+    a_day = (written / seconds_counted + periodic / 300 + mapped / WRITEBACK_S) * 86400
     print(f"{events / seconds:.1f} events a second write {a_day / 1e9:.2f} GB a day")
     assert a_day < 1e9
