@@ -7,7 +7,7 @@ import time
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -152,18 +152,31 @@ class Migration:
         if not (path := self._folder / name).exists():
             return
         with closing(Database.open_unlocked(path)) as old:
-            for order in ("ASC", "DESC"):
-                try:
-                    if (version := old.pragma("user_version")) > 1:
-                        raise NewerFormat
-                    if version:  # Otherwise it was never finished.
-                        yield from old.execute(f"SELECT {columns} FROM {table} ORDER BY {key} {order}")
-                    return
-                except DISK_ERRORS as error:
-                    is_missing = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR
-                    if not (is_corruption(error) or is_missing):
-                        raise
-                    self._is_whole = False
+            with self._up_to_damage():
+                if (version := old.pragma("user_version")) > 1:
+                    raise NewerFormat
+                if version:  # Otherwise it was never finished.
+                    yield from old.execute(f"SELECT {columns} FROM {table} ORDER BY {key}")
+                return
+            lowest = None
+            with self._up_to_damage():
+                for row in old.execute(f"SELECT {key}, {columns} FROM {table} ORDER BY {key} DESC"):
+                    lowest = row[0]
+            with self._up_to_damage():
+                yield from old.execute(
+                    f"SELECT {columns} FROM {table} WHERE {key} >= ? ORDER BY {key}", [lowest]
+                )
+
+    @contextmanager
+    def _up_to_damage(self) -> Iterator[None]:
+        """Ends the reading inside it at a damaged page or a missing table."""
+        try:
+            yield
+        except DISK_ERRORS as error:
+            is_missing = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR
+            if not (is_corruption(error) or is_missing):
+                raise
+            self._is_whole = False
 
 
 def _tally(old: Json, earlier: Tally) -> Tally:

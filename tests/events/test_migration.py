@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import json
 import os
 import shutil
 import sqlite3
@@ -135,4 +136,22 @@ def test_a_value_that_damage_has_changed_costs_only_its_row(tmp_path, name, dama
         assert db.execute(damage).rowcount
     board = Board(folder, LATER, outputs=["mqtt"])
     assert (len(board.waiting()), board.log.is_paused("spare")) == (waiting, True)
+    assert "damaged" in board.problems.current()["history"]
+
+
+def test_events_that_wait_beyond_a_damaged_page_of_the_outbox_are_sent_in_order(tmp_path):
+    folder = shutil.copytree(DATA / "state-with-history", tmp_path / "state")
+    with closing(sqlite3.connect(file := folder / "outbox.sqlite3")) as db, db:
+        first = json.loads(db.execute("SELECT payload FROM events").fetchone()[0])
+        for seq in range(15, 401):
+            payload = json.dumps(first | {"id": f"later-{seq}", "seq": seq, "type": "lingered"})
+            db.execute("INSERT INTO events VALUES (?, 'belt', ?)", (seq, payload.encode()))
+        db.execute("REPLACE INTO state VALUES ('sent', '350')")
+    content = bytearray(file.read_bytes())
+    page = content.index(b'"later-200"') // 1024 * 1024
+    content[page : page + 1024] = bytes(1024)
+    file.write_bytes(content)
+    board = Board(folder, LATER, outputs=["mqtt"])
+    # The last two end the open tracks.
+    assert [each["seq"] for each in board.waiting()] == list(range(351, 403))
     assert "damaged" in board.problems.current()["history"]
