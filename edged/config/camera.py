@@ -36,6 +36,7 @@ from edged.config.values import (
     Section,
     lower,
     or_word,
+    pair,
     read_password,
 )
 from edged.core.geometry import Box, is_convex
@@ -46,16 +47,15 @@ MAX_SHAPES = 32  # Of each kind: zones, lines, and ignored and masked areas.
 MAX_SIDE = 8192
 MIN_REGION_SIDE = 0.002
 ANY_LABEL = "*"  # In `merge`: every label that no other entry names.
+_BY = "[xX×]"  # As in 1280x720.
 
 Metres = Annotated[Number, Field(ge=0.01, le=1000)]
-
-
-def _sides(size: Any, expected: str) -> Any:
-    """Takes two sides as a list, or as in 1280x720."""
-    sides = [side.strip() for side in re.split("[xX×]", size)] if isinstance(size, str) else size
-    if not isinstance(sides, list | tuple) or len(sides) != 2:
-        raise ValueError(expected)
-    return sides
+Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
+GroundSize = Annotated[
+    tuple[Metres, Metres],
+    pair("expected the metres of the zone's first side and its second, as in [20, 6]", _BY),
+]
+FrameSize = Annotated[tuple[Side, Side], pair("expected a width and a height, as in [1280, 720]", _BY)]
 
 
 class ZoneConfig(Section):
@@ -66,7 +66,7 @@ class ZoneConfig(Section):
     linger_s: Annotated[Number, Field(gt=0, le=7 * 86400)] | None = None
     classify: Name | None = None  # The model that gives its label.
     settle_s: Annotated[Number, Field(ge=0, le=600)] = 2.0
-    size_m: tuple[Metres, Metres] | None = None  # Of its first side and its second, on the ground.
+    size_m: GroundSize | None = None  # Of its first side and its second, on the ground.
 
     @field_validator("size_m", mode="before")
     @classmethod
@@ -75,7 +75,7 @@ class ZoneConfig(Section):
             raise ValueError(f"a size is that of a rectangle, so give the zone 4 points, not {len(points)}")
         if points and not is_convex(points):
             raise ValueError("no rectangle on the ground looks like this zone; give its corners in turn")
-        return _sides(size, "expected the metres of the zone's first side and its second, as in [20, 6]")
+        return size
 
 
 class LineConfig(Section):
@@ -150,9 +150,6 @@ def _snapshots(value: Any) -> bool | str:
     return str(word) if word in ("undrawn", "on_command") else TypeAdapter(bool).validate_python(value)
 
 
-Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
-
-
 class CameraConfig(Section):
     """One camera: where its frames come from, and what to look for in them."""
 
@@ -161,7 +158,7 @@ class CameraConfig(Section):
     password_file: PasswordFile | None = None
     tls: CameraTlsConfig | None = None
     source: Annotated[Source, PlainValidator(_source)]  # With the four keys above folded in.
-    size: tuple[Side, Side] | None = None
+    size: FrameSize | None = None
     rotate: int = 0
     loop: bool = False
     model: Name | None = None  # Always set in a loaded Config.
@@ -232,12 +229,12 @@ class CameraConfig(Section):
 
     @field_validator("size", mode="before")
     @classmethod
-    def _width_by_height(cls, size: Any, info: ValidationInfo) -> Any:
+    def _is_local(cls, size: Any, info: ValidationInfo) -> Any:
         if (source := info.data.get("source")) and source.is_network:
             raise ValueError(
                 "only a local camera can be asked for a size; set it in the camera's own settings"
             )
-        return _sides(size, "expected a width and a height, as in [1280, 720]")
+        return size
 
     @field_validator("rotate")
     @classmethod

@@ -1,10 +1,14 @@
 """A camera's `save` section."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import field_validator, model_validator
 
-from edged.config.values import OFF, ON, Fraction, Section, lower
+from edged.config.values import OFF, ON, Fraction, Section, lower, pair
+
+Scores = Annotated[
+    tuple[Fraction, Fraction], pair("expected the lowest and the highest score, as in [0.4, 0.7]")
+]
 
 
 class SaveConfig(Section):
@@ -12,7 +16,7 @@ class SaveConfig(Section):
 
     pictures: bool = False
     clips: bool = False
-    unsure: tuple[Fraction, Fraction] | None = None  # The top scores at which a classifier's picture is kept.
+    unsure: Scores | None = None  # The top scores at which a classifier's picture is kept.
 
     @model_validator(mode="before")
     @classmethod
@@ -22,13 +26,6 @@ class SaveConfig(Section):
         if lower(given) in ON:
             return {"pictures": True, "clips": True}
         return {} if lower(given) in OFF else given
-
-    @field_validator("unsure", mode="before")
-    @classmethod
-    def _two_scores(cls, scores: Any) -> Any:
-        if not isinstance(scores, list | tuple) or len(scores) != 2:
-            raise ValueError("expected the lowest and the highest score, as in [0.4, 0.7]")
-        return scores
 
     @field_validator("unsure")
     @classmethod

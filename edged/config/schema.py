@@ -11,7 +11,7 @@ from edged.config.hook import Hook
 from edged.config.installed import default_state_dir
 from edged.config.model import ModelConfig
 from edged.config.network import HttpConfig, MqttConfig
-from edged.config.values import FilePath, Lower, Name, Number, Section, Switch, fit_name
+from edged.config.values import FilePath, Lower, Name, Number, Section, Switch, fit_name, pair
 
 DEFAULT_EVENTS_MB = 200.0
 FORMAT_VERSION = 1
@@ -21,6 +21,10 @@ RESERVED_NAMES = ("predict", "replies")
 
 Latitude = Annotated[Number, Field(ge=-90, le=90)]
 Longitude = Annotated[Number, Field(ge=-180, le=180)]
+Location = Annotated[
+    tuple[Latitude, Longitude],
+    pair("expected degrees north and east, as in [52.5, 13.4] or [-34.6, -58.4]", ", "),
+]
 
 
 class HistoryConfig(Section):
@@ -57,7 +61,7 @@ class Config(Section):
     http: Annotated[HttpConfig | None, Switch] = None
     on_event: Hook | None = None
     history: Annotated[HistoryConfig | None, Switch] = Field(default_factory=HistoryConfig)
-    location: tuple[Latitude, Longitude] | None = None
+    location: Location | None = None
     alerts: Annotated[dict[Name, AlertConfig], Field(max_length=MAX_ALERTS)] = {}
     models: Annotated[dict[Name, ModelConfig], Field(min_length=1, max_length=MAX_MODELS)]
     cameras: Annotated[dict[Name, CameraConfig], Field(max_length=MAX_CAMERAS)] = {}
@@ -68,14 +72,6 @@ class Config(Section):
         if version != FORMAT_VERSION:
             raise ValueError(f"this edged reads version {FORMAT_VERSION} of the format; upgrade edged")
         return version
-
-    @field_validator("location", mode="before")
-    @classmethod
-    def _two_degrees(cls, location: object) -> object:
-        degrees = location.split(", ") if isinstance(location, str) else location
-        if not isinstance(degrees, list | tuple) or len(degrees) != 2:
-            raise ValueError("expected degrees north and east, as in [52.5, 13.4] or [-34.6, -58.4]")
-        return degrees
 
     @field_validator("alerts")
     @classmethod

@@ -153,10 +153,17 @@ def _between_0_and_1(what: str) -> Callable[[float], float]:
     return check
 
 
-def _pair(value: Any) -> Any:
-    if not isinstance(value, list | tuple) or len(value) != 2:
-        raise ValueError("a point is two numbers in brackets, with decimal points, as in [0.25, 0.5]")
-    return value
+def pair(expected: str, separator: str | None = None) -> BeforeValidator:
+    """Lets a key take a list of two, or text that a pattern splits in two. `expected` is the refusal."""
+
+    def check(value: Any) -> Any:
+        if separator and isinstance(value, str):
+            value = [part.strip() for part in re.split(separator, value)]
+        if not isinstance(value, list | tuple) or len(value) != 2:
+            raise ValueError(expected)
+        return value
+
+    return BeforeValidator(check)
 
 
 def _polygon(points: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
@@ -223,7 +230,10 @@ Fraction = Annotated[Number, AfterValidator(_between_0_and_1("write 50% as 0.5")
 Coordinate = Annotated[
     Number, AfterValidator(_between_0_and_1("divide pixels by the frame's width (x) or height (y)"))
 ]
-Point = Annotated[tuple[Coordinate, Coordinate], BeforeValidator(_pair)]
+Point = Annotated[
+    tuple[Coordinate, Coordinate],
+    pair("a point is two numbers in brackets, with decimal points, as in [0.25, 0.5]"),
+]
 Polygon = Annotated[tuple[Point, ...], AfterValidator(_polygon)]
 ComposedText = Annotated[Text, AfterValidator(composed)]
 Labels = Annotated[tuple[ComposedText, ...], BeforeValidator(_label_list)]

@@ -21,7 +21,7 @@ class Centres(Decoder):
     name = "centres"
     task = "detect"
     reason = f"its outputs are {CENTRES} and {BOXES}, as `edged teach` names them"
-    one_scale = True
+    needs_whole_view = True
 
     def __init__(self, evidence: Evidence) -> None:
         evidence.needed_picture()

@@ -108,7 +108,7 @@ class Decoder(ABC):
     fit: Fit = "stretch"
     usual_scaling: Scaling = UNIT  # For a float input about which the model says nothing.
     one_scaling = False  # Whether every model of the family is trained so, which makes it no guess.
-    one_scale = False  # Whether it knows objects only at their size in the whole view, so crops mislead it.
+    needs_whole_view = False  # Whether it knows objects only at their size there, so crops mislead it.
     bgr = False  # Whether the family is trained on OpenCV's order of channels.
 
     @abstractmethod

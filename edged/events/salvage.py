@@ -19,7 +19,7 @@ MAX_ROW_BYTES = 16 * 2**20
 
 _TABLE_LEAF = b"\x0d"
 _MAX_LOCAL, _MIN_LOCAL = PAGE_BYTES - 35, (PAGE_BYTES - 12) * 32 // 255 - 23  # Of a row, in its own page.
-_INTEGER_BYTES = (0, 1, 2, 3, 4, 6, 8)  # By serial type.
+_NUMBER_BYTES = (0, 1, 2, 3, 4, 6, 8, 8)  # By serial type. The last is a float.
 _WAL_HEADER, _FRAME_HEADER = 32, 24
 _NONSENSE = (IndexError, ValueError, struct.error)
 
@@ -154,13 +154,7 @@ def _columns(record: bytes) -> Iterator[Any]:
         if serial_type in (0, 8, 9):
             yield serial_type - 8 if serial_type else None
             continue
-        size = (
-            _INTEGER_BYTES[serial_type]
-            if serial_type < 7
-            else 8
-            if serial_type == 7
-            else serial_type // 2 - 6
-        )
+        size = _NUMBER_BYTES[serial_type] if serial_type <= 7 else serial_type // 2 - 6
         data, start = record[start : start + size], start + size
         if serial_type < 7:
             yield int.from_bytes(data, signed=True)

@@ -191,7 +191,7 @@ class Camera:
                 self._skip(frame)
                 return None
             self._classifiers.watch_zones(frame)
-            crop_size = None if model.recipe.reader.one_scale else model.input_size
+            crop_size = None if model.recipe.reader.needs_whole_view else model.input_size
             plan = self._gate.consider(frame, self._scene, crop_size)
             self._choose_decode_mode()
             if plan and not plan.regions:

@@ -35,6 +35,8 @@ OUT_OF_FRAME = -4.0
 WEAK = -2.0
 OTHER_LABEL = -3.0
 DUPLICATE = -4.0
+IN_DEPTH = -0.5
+AT_REST, AT_ANY_SPEED = -1.0, -0.5  # With no known velocity, against moving as others do in that place.
 
 Forecast = tuple[KalmanFilter, float]  # One place where an object may be now, and the log odds of that.
 
@@ -100,17 +102,13 @@ class TrackState:
         if self._coasted_s > MAX_COAST_S:
             return [] if self._has_receded else [(motion.moving(STILL, 0.0), odds)]
         if not self._knows_velocity or gap_s > LONG_GAP_S:
-            ways = [(motion.moving(STILL, motion.size), -1.0)]
-            sets_off = 0.0 if self.confirmation else TURN  # A confirmed one was at rest, or frames had come.
-            ways.append((motion.moving(STILL, UNKNOWN_SPEED + motion.size), sets_off - 0.5))
-            if usual := velocity_near(motion.place):
-                ways.append((motion.moving(usual, 0.1 * hypot(*usual)), sets_off))
-            return [(way.after(seconds), odds + more) for way, more in ways]
+            hypotheses = self._unknown_velocity_hypotheses(velocity_near(motion.place))
+            return [(each.after(seconds), odds + more) for each, more in hypotheses]
         forecasts = [(motion.after(seconds), odds + OUT_OF_FRAME * (outside > 0.9))]
         if outside > 0.5:  # What turns up at the edge that it is leaving by is another object.
             return forecasts
         if not self.misses and (in_depth := _in_depth(*self._before, self._candidate, seconds)):
-            forecasts.append((in_depth.after(seconds), odds - 0.5))
+            forecasts.append((in_depth.after(seconds), odds + IN_DEPTH))
         if not self.misses or motion.speed < FAST * motion.size:
             # What has turned aside unseen cannot have gone far, or it would have been seen again.
             turned = motion.moving(STILL, motion.speed / 2 + motion.size).after(min(seconds, ONSET_S))
@@ -220,6 +218,17 @@ class TrackState:
     def _has_receded(self) -> bool:
         width, height = self._largest
         return self.motion.x.size < RECEDED * width and self.motion.y.size < RECEDED * height
+
+    def _unknown_velocity_hypotheses(self, usual: Point | None) -> list[Forecast]:
+        motion = self.motion
+        sets_off = 0.0 if self.confirmation else TURN  # A confirmed one was at rest, or frames had come.
+        hypotheses = [
+            (motion.moving(STILL, motion.size), AT_REST),
+            (motion.moving(STILL, UNKNOWN_SPEED + motion.size), sets_off + AT_ANY_SPEED),
+        ]
+        if usual:
+            hypotheses.append((motion.moving(usual, 0.1 * hypot(*usual)), sets_off))
+        return hypotheses
 
     def _sight(self, sighting: Sighting) -> None:
         self.latest = sighting
