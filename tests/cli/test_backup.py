@@ -159,6 +159,20 @@ def test_a_card_that_takes_no_more_writes_can_be_backed_up(tmp_path, end, fault)
     on_own_disk(from_a_failing_card, card, "2m", end, fault, tmp_path)
 
 
+@pytest.mark.parametrize(("name", "offset"), [("events.sqlite3", 0), ("events.sqlite3-wal", 17)])
+def test_the_backup_of_a_damaged_log_has_the_events_of_its_write_ahead_log(tmp_path, name, offset):
+    board, config = Board(tmp_path / "old/state", NOON), tmp_path / "old/edged.yaml"
+    sent = [event for _ in range(5) for event in board.cross(3)]
+    board.kill()
+    with (tmp_path / "old/state" / name).open("r+b") as file:
+        file.seek(offset)
+        file.write(b"spoilt")
+    config.write_text("state_dir: state\nmodels: {m: {path: m.tflite}}")
+    assert run("backup", "-c", config, tmp_path / "b.tar")[0] == 0
+    assert run("restore", "-c", tmp_path / "new/edged.yaml", tmp_path / "b.tar")[0] == 0
+    assert listed(Reader(tmp_path / "new/state")) == sent
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
 def test_the_service_owns_its_state_and_can_read_its_config(backup, tmp_path, monkeypatch):
     monkeypatch.setattr(account, "SERVICE_USER", "nobody")

@@ -22,7 +22,8 @@ from edged.config.model import ModelConfig
 from edged.core.errors import EdgedError
 from edged.core.files import PARTIAL_SUFFIX, private_opener, sync_folder
 from edged.daemon.control import ask
-from edged.events.database import Database
+from edged.events.database import FILE_NAME, Database
+from edged.events.salvage import has_broken_log
 from edged.model.model import model_files
 from edged.outputs.web.credentials import SIGN_INS_FILE
 
@@ -111,11 +112,17 @@ def _state_files(path: Path, name: str, scratch: Path, target: Path) -> Iterator
             for child in sorted(os.listdir(path)):  # noqa: PTH208 (names take less memory than paths)
                 yield from _state_files(path / child, f"{name}/{child}", scratch, target)
         elif path.is_file():
-            yield name, (_snapshot(path, scratch) if path.suffix == ".sqlite3" else path).open("rb")
+            copy = _snapshot(path, scratch) if path.suffix == ".sqlite3" else path
+            yield name, (copy or path).open("rb")
+            if not copy:
+                click.echo(f"{path} is damaged, so it is copied as it is", err=True)
+                yield f"{name}-wal", path.with_name(f"{path.name}-wal").open("rb")
 
 
-def _snapshot(database: Path, scratch: Path) -> Path:
-    """A copy of a database at one moment, with what its write-ahead log holds."""
+def _snapshot(database: Path, scratch: Path) -> Path | None:
+    """A copy of a database at one moment, with what its write-ahead log holds. None if either is damaged."""
+    if database.name == FILE_NAME and has_broken_log(database):  # SQLite would cut it short in silence.
+        return None
     (copy := scratch / "database").unlink(missing_ok=True)
     try:
         with (
@@ -129,6 +136,5 @@ def _snapshot(database: Path, scratch: Path) -> Path:
         if isinstance(error, sqlite3.OperationalError):
             fix = "check the free space; if it is locked, stop edged and try again"
             raise EdgedError(f"cannot copy {database}: {error}", fix=fix) from None
-        click.echo(f"{database} is damaged, so it is copied as it is", err=True)
-        return database
+        return None
     return copy
