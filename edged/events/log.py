@@ -5,6 +5,7 @@ import operator
 import secrets
 import sqlite3
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -196,6 +197,7 @@ class EventLog:
 
     def maintain(self) -> None:
         """Saves, mends, resets and prunes as is due. Call it every few seconds."""
+        time.tzset()  # For all local days and hours. The C library would keep the time zone of the start.
         self.clock.read()
         for camera, config in self._config.cameras.items():
             for name, line in config.lines.items():

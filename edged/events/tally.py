@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
-from time import tzset
 from typing import Self, TypeVar
 
 from edged.config.camera import CameraConfig, LineConfig
@@ -244,7 +243,6 @@ def follow_day(
     """
     if not clock.is_settled or clock.now < EARLIEST_TRUE_TIME:
         return None
-    tzset()  # The C library would keep the time zone of the start.
     shift = timedelta(minutes=reset_at or 0)
     day = 0 if reset_at is None else (datetime.fromtimestamp(clock.now) - shift).toordinal()
     is_sure = clock.epoch.trusted

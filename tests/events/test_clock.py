@@ -5,6 +5,7 @@ import tracemalloc
 import pytest
 
 from edged.events import log
+from edged.events.periods import local_timestamp
 from edged.events.reader import Reader
 from tests.events.looking import DAY, NOON, busy_hours, total
 from tests.support.history import STEP, Board, event, listed
@@ -182,6 +183,13 @@ def test_a_reset_holds_few_of_the_past_crossings_in_memory(tmp_path, monkeypatch
     tracemalloc.stop()
     assert board.state["lines"]["step"]["left"] == 120
     assert peak < 400_000  # A row takes about 1,000 bytes.
+
+
+def test_a_new_time_zone_applies_to_the_days_of_a_camera_without_lines(tmp_path, monkeypatch):
+    board = Board(tmp_path, NOON, lines={})
+    monkeypatch.setenv("TZ", "JST-9")
+    board.wait(30)
+    assert local_timestamp(NOON, "seconds").endswith("T21:00:00+09:00")
 
 
 def test_a_new_time_zone_applies_to_the_reset_at_once(tmp_path, time_zone):
