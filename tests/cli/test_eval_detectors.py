@@ -136,6 +136,11 @@ def test_classes_are_matched_by_name_and_those_that_the_model_lacks_are_named(pe
     assert "no such label: okapi\nmAP50 1.000, mAP50-95 1.000: 1 pictures" in run(*pets).stdout
 
 
+def test_a_roboflow_export_is_not_taken_for_one_that_was_unpacked_above_it(pets):
+    Path("valid/images").mkdir(parents=True)
+    assert read_yolo_dataset(Path("set/data.yaml"), None).sources == (Path("set/valid/images"),)
+
+
 def test_a_missing_or_malformed_label_file_is_named_and_the_rest_is_scored(pets):
     for name in ("missing", "wrong"):
         Image.new("RGB", (32, 32)).save(f"set/valid/images/{name}.png")
@@ -180,6 +185,11 @@ EXPORTS = {
             "train.txt": "data/obj_train_data/a.jpg\n",
         },
     ),
+    "darknet, with the paths of another machine": (
+        "obj/a.jpg",
+        "obj/a.txt",
+        {"obj.data": "valid = test.txt", "obj.names": NAMES, "test.txt": "/content/darknet/data/obj/a.jpg"},
+    ),
     "Label Studio": ("images/1f-a.jpg", "labels/1f-a.txt", {"classes.txt": NAMES, "notes.json": "{}"}),
     "labelImg": ("a.jpg", "a.txt", {"classes.txt": NAMES}),
     "Roboflow, darknet": ("valid/a.jpg", "valid/a.txt", {"train/_darknet.labels": NAMES}),
@@ -222,6 +232,9 @@ def dataset(text, split="val"):
         "path: .\nval: images/val\nnames:\n  1: 'on'\n  0: no",
         "path: /content/datasets/pets\nval: images\\val\ntest:\nnames: [no, on]",
         "path: images\nVal: [val]\nnc: 2\nNames:\n\t- no\n\t- on",
+        "val: /content/pets-1/images/val/\nnames: [no, on]",
+        "val: C:\\Users\\me\\pets\\images\\val\nnames: [no, on]",
+        "val: ../images/val\nnames: [no, on]",
         "val: val.txt\nnames: [no, on]\ndownload: |\n  print(f'{dir}')",
     ],
 )

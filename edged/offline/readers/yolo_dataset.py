@@ -105,8 +105,9 @@ def read_yolo_dataset(path: Path, split: str | None) -> YoloDataset:
     root = _find(str(keys.get("path", ".")), path.parent) or path.parent
     sources = []
     for name in map(str, keys[split] if isinstance(keys[split], list) else [keys[split]]):
-        # Roboflow writes ../valid/images for a folder that lies beside the file.
-        if not (source := _find(name, root, path.parent) or _find(name.removeprefix("../"), root)):
+        # Roboflow writes ../valid/images for a folder beside the file. One above it is another export's.
+        own = _find(name.removeprefix("../"), root) if re.fullmatch(r"\.\./\w+/images", name) else None
+        if not (source := own or _find(name, root, path.parent)):
             raise InputError(f"{where(split)}: there is no {root / name}; mend `{split}` or `path`")
         sources.append(source)
     return YoloDataset(split, names, root, tuple(sources), _keypoint_values(keys, where("kpt_shape")))
@@ -161,11 +162,13 @@ def _keypoint_values(keys: dict[str, Any], where: str) -> int:
 
 
 def _find(name: str, *folders: Path) -> Path | None:
-    """Finds a name in the first folder that has it. It may have been written on Windows."""
+    """Finds a name in the first folder that has it. It may have been written on another machine."""
     name = os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111
-    # CVAT and darknet write names as seen from a program that has the data set in its folder `data`.
-    paths = (folder / each for each in (name, name.removeprefix("data/")) for folder in folders)
-    return next(filter(os.path.exists, paths), None)
+    # Tools write names as seen from a program that has the data set in its folder `data`, or above it.
+    names = [name, re.sub(r"^(data|\.\.)/", "", name)]
+    if re.match(r"([A-Za-z]:)?/", name):  # The end of a full path outlasts a move of the data set.
+        names += ["/".join(name.rstrip("/").split("/")[-count:]) for count in (4, 3, 2)]
+    return next(filter(os.path.exists, (folder / each for each in names for folder in folders)), None)
 
 
 def read_labels(path: Path, classes: int, keypoint_values: int) -> list[TrueBox]:
