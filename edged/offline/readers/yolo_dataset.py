@@ -194,7 +194,8 @@ def _box(fields: list[str], classes: int, keypoint_values: int) -> TrueBox:
     for field in fields:
         if not _NUMBER.fullmatch(field):
             raise InputError(f"{field[:40]} is not a number; {_FORM}")
-    class_id, *values = map(float, fields)
+    has_track = len(fields) == 6 and fields[5].isdigit()  # CVAT adds its number to a box in a video.
+    class_id, *values = map(float, fields[:5] if has_track else fields)
     is_box = len(values) in (4, 4 + keypoint_values)
     if not is_box and (keypoint_values or len(values) < 6 or len(values) % 2):
         raise InputError(f"it has {len(fields)} numbers; {_FORM}")
