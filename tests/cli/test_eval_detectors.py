@@ -192,6 +192,19 @@ EXPORTS = {
     ),
     "Label Studio": ("images/1f-a.jpg", "labels/1f-a.txt", {"classes.txt": NAMES, "notes.json": "{}"}),
     "labelImg": ("a.jpg", "a.txt", {"classes.txt": NAMES}),
+    "labelImg, with a folder to save in": ("images/a.jpg", "labels/a.txt", {"labels/classes.txt": NAMES}),
+    "makesense.ai": ("images/a.jpg", "labels/a.txt", {"labels.txt": NAMES}),
+    "makesense.ai, in one folder": ("a.jpg", "a.txt", {"labels.txt": NAMES}),
+    "split by a script": (
+        "images/val/a.jpg",
+        "labels/val/a.txt",
+        {"classes.txt": NAMES, "images/train/b.jpg": ""},
+    ),
+    "split the other way": (
+        "val/images/a.jpg",
+        "val/labels/a.txt",
+        {"classes.txt": NAMES, "train/b.jpg": ""},
+    ),
     "Roboflow, darknet": ("valid/a.jpg", "valid/a.txt", {"train/_darknet.labels": NAMES}),
 }
 

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ FILE_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "obj.data", "train/_darkn
 SPLITS = {"val": "val", "valid": "val", "validation": "val", "test": "test", "train": "train"}  # By spelling.
 
 _YAML = (".yaml", ".yml")
+_CLASS_LISTS = ("classes.txt", "labels.txt", "labels/classes.txt", "labels/labels.txt")
 _EXAMPLE = "a YOLO data set has lines such as `val: images/val` and `names: [cat, dog]`"
 
 MAX_LABEL_FILE_BYTES = 4 * 1024 * 1024
@@ -119,30 +119,41 @@ def find_dataset(path: Path) -> Path | None:
         if path.suffix.lower() == ".zip":
             raise InputError(f"{path} is an archive", fix="unpack it, and give its folder")
         return path if path.suffix.lower() in (*_YAML, ".data", ".names", ".labels", ".txt") else None
-    has_labels = any(
-        each.name != "classes.txt" for each in chain(path.glob("*.txt"), path.glob("labels/**/*.txt"))
-    )
-    names = (*FILE_NAMES, "classes.txt") if has_labels else FILE_NAMES
-    file = next(filter(None, (_find(name, path) for name in names)), None)
-    if not file and is_folder(path / "images") and any(path.glob("labels/**/*.txt")):
-        raise InputError(f"{path} does not name its classes", fix="add a classes.txt with one name a line")
+    is_apart = any(path.glob("labels/**/*.txt")) or any(path.glob("*/labels/*.txt"))
+    is_beside = any(each.stem not in ("classes", "labels") for each in path.glob("*.txt"))
+    names = FILE_NAMES + _CLASS_LISTS if is_apart or is_beside else FILE_NAMES
+    file = next(filter(os.path.exists, (path / name for name in names)), None)
+    if not file and is_apart:
+        fix = "give its .yaml file, or add a classes.txt with one name a line"
+        raise InputError(f"{path} does not name its classes", fix=fix)
     return file
 
 
 def _without_yaml(path: Path) -> dict[str, Any]:
     """What a data.yaml would say, from darknet's obj.data or from a bare list of the classes."""
-    data: dict[str, Any] = {"train": "."}
+    data: dict[str, Any]
     if path.suffix.lower() == ".data":
         text = read_text(path, MAX_STRUCTURED_CHARACTERS)
         data = dict(re.findall(r"(?m)^[ \t]*(\w+)[ \t]*=[ \t]*([^#\n]*[^#\s])", text))
         name = data.get("names", "obj.names")
         path = _find(name, path.parent) or path.parent / name
-    elif path.name == "_darknet.labels":  # Roboflow puts one in the folder of each split.
-        data |= {name: f"../{name}" for name in SPLITS if is_folder(path.parent / ".." / name)}
+    else:
+        data = _splits_around(path)
     names = read_text(path, MAX_STRUCTURED_CHARACTERS).strip().splitlines()
     if names and Path(names[0].strip()).suffix.lower() in pictures.SUFFIXES:
         raise InputError(f"{path} lists pictures, and no classes", fix="give the data set's folder")
     return data | {"names": [name.strip() for name in names]}
+
+
+def _splits_around(class_list: Path) -> dict[str, str]:
+    """The folder of each split, as seen from a list of classes. With no such folders, all is `train`."""
+    folder = class_list.absolute().parent
+    # labelImg puts the list among the label files, and Roboflow in the folder of each split.
+    is_apart = folder.name == "labels" and is_folder(folder / "../images")
+    top = "../" if is_apart or class_list.name == "_darknet.labels" else ""
+    places = ((name, top + place) for name in SPLITS for place in (name, f"images/{name}"))
+    splits = {name: place for name, place in places if is_folder(folder / place)}
+    return {"train": "../images" if is_apart else "."} | splits
 
 
 def _class_names(value: Any, where: str) -> tuple[str, ...]:
