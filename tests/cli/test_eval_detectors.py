@@ -231,6 +231,13 @@ def test_any_darknet_file_is_read_or_refused(text):
             read_yolo_dataset(Path(name), None)
 
 
+@pytest.mark.parametrize(("text", "line"), [("dog\n \ncat\n", 2), ("# pets\ndog\ncat\n", 1), ("", 1)])
+def test_a_line_that_may_or_may_not_count_as_a_class_is_refused(text, line):
+    Path("classes.txt").write_text(text)
+    with pytest.raises(InputError, match=f"classes.txt, line {line} names no class"):
+        read_yolo_dataset(Path("classes.txt"), None)
+
+
 def dataset(text, split="val"):
     Path("set/images/val").mkdir(parents=True, exist_ok=True)
     Path("set/images/val/a.jpg").touch()

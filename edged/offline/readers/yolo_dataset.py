@@ -139,10 +139,14 @@ def _without_yaml(path: Path) -> dict[str, Any]:
         path = _find(name, path.parent) or path.parent / name
     else:
         data = _splits_around(path)
-    names = read_text(path, MAX_STRUCTURED_CHARACTERS).strip().splitlines()
-    if names and Path(names[0].strip()).suffix.lower() in pictures.SUFFIXES:
+    names = [line.strip() for line in read_text(path, MAX_STRUCTURED_CHARACTERS).rstrip().split("\n")]
+    if Path(names[0]).suffix.lower() in pictures.SUFFIXES:
         raise InputError(f"{path} lists pictures, and no classes", fix="give the data set's folder")
-    return data | {"names": [name.strip() for name in names]}
+    for number, name in enumerate(names, 1):
+        if not name or name.startswith(("# ", "```")):  # Some tools count such a line, and some do not.
+            fix = f"write the name of class {number - 1} there, or remove the line"
+            raise InputError(f"{path}, line {number} names no class", fix=fix)
+    return data | {"names": names}
 
 
 def _splits_around(class_list: Path) -> dict[str, str]:
