@@ -16,6 +16,7 @@ DAY_MINUTES = 24 * 60
 _NOON = 12 * 60
 _SUN = {"sunrise": 3 * 60, "sunset": _NOON}  # Each with the earliest time at which it is expected.
 _GROUPS = {"daily": "mon-sun", "weekdays": "mon-fri", "weekend": "sat-sun", "weekends": "sat-sun"}
+_EXAMPLES = '"09:00-18:00", sunset-sunrise or {mon-fri: "09:00-12:00, 14:00-18:00", wed: closed}'
 _DASH = r"\s*[-–—]\s*"
 
 Location = tuple[float, float]  # Degrees north and east.
@@ -113,16 +114,19 @@ def _spans(times: Any) -> tuple[_Span, ...]:
     spans, latest = [], 0
     for text in texts:
         if len(ends := re.split(_DASH, text)) != 2:
-            raise ValueError('expected a start and an end, as in "09:00-18:00" or sunset-sunrise, or closed')
+            raise ValueError(f"expected a start and an end, as in {_EXAMPLES}")
         start, end = (each if each in _SUN else _minute_of_day(each) for each in ends)
         if start == end or (start, end) == (DAY_MINUTES, 0):
             raise ValueError(f'{text} may be no time or a whole day; write closed, or "00:00-24:00"')
+        is_open = start in _SUN or end == "sunrise"  # Nothing places the 9:00 of sunset-9:00.
         for typed, minute in zip(ends, (start, end), strict=True):
             if isinstance(minute, int):
-                if re.match(r"[1-9]\D", typed) and minute < latest < minute + _NOON:  # As in 9:00-5:00.
+                steps_back = minute < latest < minute + _NOON  # As in 9:00-5:00.
+                if re.match(r"[1-9]\D", typed) and (steps_back or is_open):
                     afternoon = f"{minute // 60 + 12}:{minute % 60:02}"
                     raise ValueError(f"{typed} may be before or after noon; write 0{typed} or {afternoon}")
                 latest = minute
+        end = DAY_MINUTES if end == DAY_MINUTES - 1 else end  # Nobody means a pause from 23:59 to midnight.
         spans.append((start, end, _is_overnight(start, end)))
     return tuple(spans)
 

@@ -51,6 +51,10 @@ def test_the_narrower_entry_wins(text, thursday):
     [
         ("9:00-5:00", "write 05:00 or 17:00"),
         ('"9:00-12:00, 1:30-5:00"', "write 01:30 or 13:30"),
+        ("sunrise-5:00", "write 05:00 or 17:00"),
+        ("sunset-9:30", "write 09:30 or 21:30"),
+        ("9:00-sunrise", "write 09:00 or 21:00"),
+        ("Mon-Fri 09:00-17:00", "{mon-fri: "),
         ("09:00-09:00", "no time or a whole day"),
         ("00:00-00:00", "no time or a whole day"),
         ("sunset-sunset", "no time or a whole day"),
@@ -80,6 +84,10 @@ def test_sunrise_and_sunset_agree_with_astral_in_any_time_zone(zone, time_zone):
             if abs(above) > 0.3:  # About two minutes.
                 found = day.hold(moment.timestamp(), place), night.hold(moment.timestamp(), place)
                 assert found == (above > 0, above < 0)
+
+
+def test_a_span_that_ends_at_23_59_leaves_no_gap_before_midnight():
+    assert hours("00:00-23:59").hold(datetime.fromisoformat("2026-03-05 23:59:30").timestamp(), None)
 
 
 def test_polar_days_and_nights(zone):
