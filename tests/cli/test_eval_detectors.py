@@ -16,7 +16,7 @@ from pycocotools.cocoeval import COCOeval
 
 from edged.core.errors import InputError
 from edged.offline.average_precision import AveragePrecision, ScoredBox, TrueBox
-from edged.offline.readers.yolo_dataset import label_file, read_labels, read_yolo_dataset
+from edged.offline.readers.yolo_dataset import find_dataset, label_file, read_labels, read_yolo_dataset
 from tests.support import needs
 from tests.support.commands import run, run_json
 
@@ -236,6 +236,13 @@ def test_a_line_that_may_or_may_not_count_as_a_class_is_refused(text, line):
     Path("classes.txt").write_text(text)
     with pytest.raises(InputError, match=f"classes.txt, line {line} names no class"):
         read_yolo_dataset(Path("classes.txt"), None)
+
+
+def test_class_folders_with_a_list_of_their_names_and_a_note_are_not_for_a_detector():
+    Path("cat").mkdir()
+    for name in ("cat/a.jpg", "classes.txt", "labels.txt", "README.txt"):
+        Path(name).touch()
+    assert find_dataset(Path()) is None
 
 
 def dataset(text, split="val"):

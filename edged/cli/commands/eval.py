@@ -103,11 +103,11 @@ def _score_detector(
     missing_is_empty: bool,
 ) -> Json:
     if not (file := find_dataset(path)):
-        raise InputError(f"{path}: a detector is scored on a data set in YOLO format; name its data.yaml")
+        raise InputError(f"{path}: a detector needs a YOLO data set; name its data.yaml or classes.txt")
     dataset = read_yolo_dataset(file, split)
     score, split = DetectorScore(model, dataset.names, file), dataset.split
     if not (total := sum(1 for _ in dataset.pictures(lambda _: None))):
-        raise InputError(f"{file}: `{split}` has no pictures; name their folder there, as in images/{split}")
+        raise InputError(f"{file}: `{split}` has no pictures; export them with their labels")
     samples = labelled_pictures(dataset, model, failures.report, missing_is_empty)
     with progress("pictures") as show:
         for done, (truths, prediction) in enumerate(predict_all(model, samples, batch, threshold), 1):

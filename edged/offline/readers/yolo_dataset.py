@@ -120,8 +120,8 @@ def find_dataset(path: Path) -> Path | None:
             raise InputError(f"{path} is an archive", fix="unpack it, and give its folder")
         return path if path.suffix.lower() in (*_YAML, ".data", ".names", ".labels", ".txt") else None
     is_apart = any(path.glob("labels/**/*.txt")) or any(path.glob("*/labels/*.txt"))
-    is_beside = any(each.stem not in ("classes", "labels") for each in path.glob("*.txt"))
-    names = FILE_NAMES + _CLASS_LISTS if is_apart or is_beside else FILE_NAMES
+    label_files = map(label_file, walk(path, pictures.SUFFIXES, lambda _: None))
+    names = FILE_NAMES + _CLASS_LISTS if is_apart or any(map(os.path.exists, label_files)) else FILE_NAMES
     file = next(filter(os.path.exists, (path / name for name in names)), None)
     if not file and is_apart:
         fix = "give its .yaml file, or add a classes.txt with one name a line"
