@@ -17,6 +17,7 @@ from edged.offline.inputs import OnError, count_samples, read_inputs
 from edged.offline.readers.arrays import Sample, bind
 from edged.offline.readers.folders import entries, is_folder
 from edged.offline.readers.numpy_arrays import read_numpy
+from edged.offline.readers.yolo_dataset import SPLITS
 from edged.offline.samples import checked, sample_inputs
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,17 @@ class Dataset:
     samples: Iterator[tuple[str, Sample]]
     count: int | None
     names: Mapping[str, str]  # What the data set calls the classes that the model only numbers.
+
+
+def find_splits(path: Path) -> dict[str, Path]:
+    """The folders train, val and test, if it has such. A class named train holds pictures, and no folders."""
+    folders = filter(is_folder, entries(path) if is_folder(path) else ())
+    splits = {SPLITS.get(each.name.lower(), ""): each for each in folders}
+    if "train" in splits and sum(map(is_folder, entries(splits["train"]))) > 1:
+        return splits
+    if len(splits) > 1 and "" not in splits:
+        raise InputError(f"{path} has splits with no class folders; export it as folders, or in YOLO format")
+    return {}
 
 
 def read_dataset(path: Path, model: Model, on_error: OnError) -> Dataset:

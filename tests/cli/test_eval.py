@@ -46,6 +46,15 @@ def test_the_batch_size_does_not_change_the_score(model):
     assert (batched["samples"], batched["accuracy"]) == (150, 0.9)
 
 
+def test_folders_of_splits_are_not_taken_for_classes():
+    right, wrong = ANSWERS[0], (ANSWERS[0] + 1) % 10
+    class_folders([f"train/{right}", f"train/{wrong}", f"valid/{right}", f"test/{wrong}"])
+    for flags, expected in (((), ("val", 1)), (("--split", "Test"), ("test", 0))):
+        (summary,) = run_json("eval", GRAY, "set", *flags)
+        assert (summary["split"], summary["accuracy"]) == expected
+    assert "flatter" in run("eval", GRAY, "set", "--split", "train").stdout
+
+
 def test_the_figures_for_each_class():
     right, wrong = str(ANSWERS[0]), str((ANSWERS[0] + 1) % 10)
     np.savez("set.npz", x=PIXELS[[0, 0, 0, 0]], y=np.array([right, right, right, wrong], int))

@@ -156,6 +156,7 @@ def test_with_nothing_to_test_there_is_no_accuracy():
     ("counts", "message"),
     [
         ({"a": 5}, "does not hold two or more classes"),
+        ({"train": 3, "valid": 3, "test": 3}, "has splits with no class folders"),
         ({"a": 5, "b": 2}, "too few pictures: b has 2"),
         ({"a": 8, "b": 8}, "past the limit of 12 pictures"),
         ({"a": 3, "a ": 3}, "has the name of another class"),

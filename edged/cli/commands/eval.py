@@ -18,9 +18,9 @@ from edged.cli.printing import Failures, print_json, print_line, print_table, pr
 from edged.core.errors import InputError, ModelError
 from edged.core.payloads import Json
 from edged.model.model import Model
-from edged.offline.datasets import read_dataset
+from edged.offline.datasets import find_splits, read_dataset
 from edged.offline.evaluation import Confusion, DetectorScore, labelled_pictures, rank_ranges
-from edged.offline.readers.yolo_dataset import find_dataset, read_yolo_dataset
+from edged.offline.readers.yolo_dataset import choose_split, find_dataset, read_yolo_dataset
 from edged.offline.samples import predict_all
 
 MAX_MISTAKES_SHOWN = 3
@@ -56,12 +56,13 @@ def command(
     config, failures = model_config(model_path, flags), Failures()
 
     def score(model: Model, failures: Failures) -> Json:
+        if model.task == "classify" and (splits := find_splits(dataset_path)):
+            chosen = choose_split(dataset_path, splits, split)
+            return score_classifier(model, splits[chosen], batch, failures) | {"split": chosen}
         if model.task == "classify":
             return score_classifier(model, dataset_path, batch, failures)
         if model.task in ("detect", "pose"):
-            return _score_detector(
-                model, dataset_path, batch, failures, threshold, (split or "").lower(), missing_is_empty
-            )
+            return _score_detector(model, dataset_path, batch, failures, threshold, split, missing_is_empty)
         raise ModelError(
             f"eval scores classifiers and detectors, and the task of {model_path} is {model.task}; "
             "if its output is a score for each class, add --decoder classify"
@@ -76,6 +77,8 @@ def command(
         print_json(summary)
     elif summary["samples"]:
         (_print_accuracy if model.task == "classify" else _print_map)(summary)
+        if summary.get("split") == "train":
+            print_line("these are the pictures of `train`, which flatter a model that was trained on them")
         _print_ranges(summary.get("ranges", []))
     failures.exit_if_any()
 
@@ -99,7 +102,7 @@ def _score_detector(
     batch: int,
     failures: Failures,
     threshold: float,
-    split: str,
+    split: str | None,
     missing_is_empty: bool,
 ) -> Json:
     if not (file := find_dataset(path)):
@@ -145,8 +148,6 @@ def _print_map(summary: Json) -> None:
     if unscored := summary["unscored"]:
         shown = ", ".join(unscored[:MAX_UNSCORED_SHOWN]) + ", …" * (len(unscored) > MAX_UNSCORED_SHOWN)
         print_line(f"not scored, since the model has no such label: {shown}")
-    if summary["split"] == "train":
-        print_line("these are the pictures of `train`, which flatter a model that was trained on them")
     print_line(f"{means}: {summary['samples']} pictures{_left_out(summary)}")
 
 

@@ -16,9 +16,10 @@ from edged.core.files import write_atomically
 from edged.core.payloads import Json
 from edged.core.text import printable
 from edged.model.catalog import DEFAULT_EMBEDDER
+from edged.offline.datasets import find_splits
 from edged.offline.readers.folders import is_folder
 from edged.offline.readers.yolo_dataset import find_dataset
-from edged.offline.teaching.examples import embed, find_classes, find_splits
+from edged.offline.teaching.examples import embed, find_classes
 from edged.offline.teaching.frames import SHEET_SUFFIX, read_frames, sheet_of_mistakes, summary
 from edged.offline.teaching.training import train
 
@@ -111,8 +112,8 @@ def _teach_detector(
 def _teach_classifier(folder: Path, output: Path, config: ModelConfig, failures: Failures) -> Json:
     from edged.offline.teaching.base import Base
 
-    folder, held_out = find_splits(folder)
-    classes, examples = find_classes(folder, failures.report), []
+    splits = find_splits(folder)
+    classes, examples = find_classes(splits.get("train", folder), failures.report), []
     base = Base(config, list(classes))
     with opened(base.config) as (model,), progress("pictures") as show:
         total = sum(map(len, classes.values()))
@@ -122,7 +123,7 @@ def _teach_classifier(folder: Path, output: Path, config: ModelConfig, failures:
     head, novelty, report = train(examples, list(classes))
     report["warnings"] += base.guesses
     _write(output, base.with_head(head, novelty), 0o644)
-    if held_out:
+    if held_out := splits.get("val") or splits.get("test"):
         with opened(ModelConfig(path=output)) as (model,):
             report["validation"] = {"input": str(held_out), **score_classifier(model, held_out, 1, failures)}
     return report

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -75,8 +75,18 @@ def label_file(picture: Path) -> Path:
     return next(filter(os.path.exists, paths), paths[0])
 
 
+def choose_split(path: Path, splits: Collection[str], asked: str | None) -> str:
+    """The split that was asked for, or else the first that there is of val, test and train."""
+    present = [each for each in ("val", "test", "train") if each in splits]
+    split = SPLITS.get(asked.lower(), asked.lower()) if asked else next(iter(present), "val")
+    if split not in splits:
+        others = " or ".join(f"--split {other}" for other in present if split != "train")
+        raise InputError(f"{path} has no `{split}`; {f'give {others}' if others else _EXAMPLE}")
+    return split
+
+
 def read_yolo_dataset(path: Path, split: str | None) -> YoloDataset:
-    """Reads one split: by default the first that there is of val, test and train."""
+    """Reads one split of a data set."""
     document = None
     if path.suffix.lower() not in _YAML:
         data = _without_yaml(path)
@@ -91,11 +101,7 @@ def read_yolo_dataset(path: Path, split: str | None) -> YoloDataset:
     def where(key: str) -> str:
         return f"{path}, line {document.line_of((key,))}" if document else str(path)
 
-    present = [each for each in ("val", "test", "train") if each in keys]
-    split = SPLITS.get(split, split) if split else next(iter(present), "val")
-    if split not in keys:
-        others = " or ".join(f"--split {other}" for other in present if split != "train")
-        raise InputError(f"{path} has no `{split}`; {f'give {others}' if others else _EXAMPLE}")
+    split = choose_split(path, keys, split)
     if "names" not in keys:
         raise InputError(f"{path} has no `names`; {_EXAMPLE}")
     names = _class_names(keys["names"], where("names"))

@@ -17,7 +17,6 @@ from edged.model.model import Model
 from edged.offline.evaluation import UNKNOWN
 from edged.offline.inputs import OnError, read_inputs
 from edged.offline.readers.folders import entries, is_folder, walk
-from edged.offline.readers.yolo_dataset import SPLITS
 
 MIN_PICTURES = 3  # Of each class.
 ADVISED_PICTURES = 15
@@ -36,14 +35,6 @@ class Example:
     embedding: Tensor  # Of length 1.
     group: int  # Shared by the near-duplicates within its class.
     is_distinct: bool  # It is the first of its group.
-
-
-def find_splits(folder: Path) -> tuple[Path, Path | None]:
-    """The folder to learn from, and any to score on. A class named train holds pictures, and no folders."""
-    splits = {SPLITS.get(each.name.lower()): each for each in entries(folder) if is_folder(each)}
-    if "train" not in splits or sum(map(is_folder, entries(splits["train"]))) < 2:
-        return folder, None
-    return splits["train"], splits.get("val") or splits.get("test")
 
 
 def find_classes(folder: Path, on_error: OnError) -> ClassPictures:
