@@ -278,7 +278,7 @@ def test_data_yaml_as_tools_write_it(text):
         ("val: images", "has no `names`"),
         ("val: images\nnames: a b", "line 2: `names` must be a list"),
         ("val: images\nnc: 3\nnames: [a]", "line 2: `nc` differs"),
-        ("names: [a]\nval: images/test", "line 2: there is no set/images/test"),
+        ("names: [a]\nval: images/test", "line 2: there is no set/images/test; .* another --split"),
         ("val: images\nnames: [a", "line 2: not valid YAML"),
         ("val: images\nnames: [a]\nkpt_shape: many", "line 3: `kpt_shape`"),
     ],

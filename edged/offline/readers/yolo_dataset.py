@@ -114,7 +114,8 @@ def read_yolo_dataset(path: Path, split: str | None) -> YoloDataset:
         # Roboflow writes ../valid/images for a folder beside the file. One above it is another export's.
         own = _find(name.removeprefix("../"), root) if re.fullmatch(r"\.\./\w+/images", name) else None
         if not (source := own or _find(name, root, path.parent)):
-            raise InputError(f"{where(split)}: there is no {root / name}; mend `{split}` or `path`")
+            other = "" if split == "train" else ", or give another --split"  # Roboflow names empty ones too.
+            raise InputError(f"{where(split)}: there is no {root / name}; mend `{split}` or `path`{other}")
         sources.append(source)
     return YoloDataset(split, names, root, tuple(sources), _keypoint_values(keys, where("kpt_shape")))
 
