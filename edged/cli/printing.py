@@ -13,7 +13,8 @@ from edged.core.text import printable
 
 def print_line(text: str = "") -> None:
     """Prints one line that is safe for a terminal."""
-    click.echo(printable(text), sys.stdout)
+    encoding = sys.stdout.encoding
+    click.echo(printable(text).encode(encoding, "backslashreplace").decode(encoding), sys.stdout)
 
 
 def print_json(payload: Json) -> None:

@@ -14,7 +14,8 @@ from PIL import Image
 
 from edged.cli.model_options import model_config
 from edged.config.model import ModelConfig
-from tests.support import needs
+from scripts.conveyor.scene import MODEL
+from tests.support import needs, process
 from tests.support.commands import run, run_json
 from tests.support.models import echo_model
 
@@ -222,3 +223,10 @@ def test_the_progress_bar_goes_to_the_terminal_and_json_to_the_pipe():
                 shown += chunk
         assert [json.loads(line)["input"] for line in process.stdout] == ["a.png", "b.png"]
     assert b"2/2" in shown
+
+
+def test_a_label_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    (labels := tmp_path / "labels.txt").write_text("болт\nгайка\nшайба\n")
+    latin = {"env": os.environ | {"PYTHONIOENCODING": "latin-1"}, "encoding": "latin-1"}
+    done = process.edged("inspect", MODEL, "--labels", labels, **latin)
+    assert (done.returncode, r"\u0431\u043e\u043b\u0442" in done.stdout) == (0, True), done
