@@ -101,7 +101,10 @@ class _Reader:
             if not isinstance(key, yaml.ScalarEvent):
                 raise Mistake(_line(key), path, f"a key must be plain text; if this is a value, {QUOTE_IT}")
             if re.search(r":\S", key.value) and not key.style:  # Not shown: it may be `password:secret`.
-                raise Mistake(_line(key), path, "put a space after each colon that ends a key")
+                advice = (
+                    f"put a space after each colon that ends a key; if a comma has cut a value, {QUOTE_IT}"
+                )
+                raise Mistake(_line(key), path, advice)
             self._add(_weight(key) - 1, _line(key), path)
             name = as_typed(key, self._text)
             where = (*path, name)

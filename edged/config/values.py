@@ -195,12 +195,12 @@ def read_password(password: SecretStr | None, file: Path | None) -> SecretStr | 
 
 
 def read_secret(file: Path) -> str:
-    """The text of a file exactly as it is, less the line end that editors add. It must be in Unicode."""
+    """The text of a file exactly as it is, less its line end and any blank lines. It must be in Unicode."""
     data = read_bytes(file, MAX_SECRET_BYTES)
     with suppress(UnicodeError):
         # It tells UTF-8, 16 and 32 apart by their form. A guess by language garbles one password in ten.
         if "\0" not in (secret := data.decode(json.detect_encoding(data))):
-            return secret.rstrip("\r\n")
+            return re.sub(r"[\r\n]\s*\Z", "", secret)
     raise InputError(f"{file} is not text in UTF-8", fix="save it as UTF-8", file=file)
 
 

@@ -28,6 +28,11 @@ def test_a_password_file_in_unicode_is_read_exactly(tmp_path, encoding):
         assert read_secret(tmp_path / "secret") == secret
 
 
+def test_blank_lines_after_a_password_are_no_part_of_it(tmp_path):
+    (tmp_path / "secret").write_text("a b \n  \n\t\n")
+    assert read_secret(tmp_path / "secret") == "a b "
+
+
 @pytest.mark.parametrize("data", ["pässword".encode("cp1252"), "пароль".encode("cp1251"), bytes(8)])
 def test_any_other_password_file_is_refused(tmp_path, data):
     (tmp_path / "secret").write_bytes(data)
