@@ -157,6 +157,12 @@ class _CheckedHttps(urllib.request.AbstractHTTPHandler):
         super().__init__()
         self._source = source
 
+    def default_open(self, request: urllib.request.Request) -> None:
+        """Sees every request first. A query, a cookie or the video would show as much as a login."""
+        if self._source.address.startswith("https:") and request.type != "https":
+            problem = "it leads on from https to plain http, so nothing was sent there"
+            raise SourceError(problem, fix="give an address that stays on https")
+
     def https_open(self, request: urllib.request.Request) -> HTTPResponse:
         is_camera = urlsplit(request.full_url).hostname == urlsplit(self._source.address).hostname
         trust = self._source.trust if is_camera else None

@@ -23,7 +23,6 @@ class Login(BaseHandler):
 
     def __init__(self, address: str, username: str, password: str) -> None:
         self._host, self._username, self._password = urlsplit(address).hostname, username, password
-        self._is_encrypted = urlsplit(address).scheme == "https"
         self._challenge: dict[str, str] | None = None  # Empty for Basic.
         self._uses = 0
         self._answered: Request | None = None
@@ -31,9 +30,6 @@ class Login(BaseHandler):
     def http_request(self, request: Request) -> Request:
         """Adds the answer to the last challenge, if there has been one."""
         if self._challenge is not None and self._is_camera(request):
-            if self._is_encrypted and request.type != "https":
-                problem = "it leads on from https to plain http, so no login was sent"
-                raise SourceError(problem, fix="give an address that stays on https")
             answer = self.authorization(request.get_method(), request.selector)
             request.add_unredirected_header("Authorization", answer)
         return request

@@ -110,7 +110,7 @@ def open_network(
             port = stack.enter_context(tls.tunnel(_server(source.address), timeout_s, source.trust))
             path = source.address.partition("://")[2].removeprefix(url.netloc)
             target = f"{url.scheme[:-1]}://{login}127.0.0.1:{port}{path}"
-            # Nothing may go around the tunnel: neither video over UDP, nor a redirect to another TLS server.
+            # Nothing may go around the tunnel: neither video over UDP, nor a redirect to any server.
             options = options | {"rtsp_transport": "tcp", "protocol_whitelist": "tcp,rtmp"}
         yield stack.enter_context(open_container(source, target, timeout_s, segmented, options))
 

@@ -18,6 +18,7 @@ from edged.sources.reader import Reader
 from tests.sources.clips import jpeg, make, number_in
 from tests.support.certificates import Authority
 from tests.support.http_camera import HttpCamera
+from tests.support.odd_cameras import RefusingRtsp
 from tests.support.process import free_port
 from tests.support.rtsp import RtspServer
 from tests.support.waiting import wait_for
@@ -221,6 +222,36 @@ def test_a_redirect_to_plain_http_is_sent_no_login(tmp_path, camera):
         with pytest.raises(SourceError, match="plain http"):
             read(tmp_path, camera.url("stream"))
     assert not any(plain.authorizations)
+
+
+def test_a_redirect_to_plain_http_does_not_show_a_password_in_the_query(tmp_path, camera):
+    camera.login, path = None, "stream?user=anna&password=s3cret"
+    with HttpCamera(jpeg) as plain:
+        camera.redirect = plain.url(path)
+        with pytest.raises(SourceError, match="plain http"):
+            read(tmp_path, camera.url(path))
+    assert not plain.paths
+
+
+def test_a_playlist_on_https_cannot_name_segments_on_plain_http(tmp_path, own):
+    with HttpCamera(jpeg) as plain:
+        playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{plain.url('a.ts')}\n#EXT-X-ENDLIST\n"
+        with HttpCamera(lambda _: playlist.encode(), tls=own) as server, pytest.raises(SourceError):
+            read(tmp_path, server.url("snapshot?.m3u8"))
+    assert not plain.paths
+
+
+@pytest.mark.parametrize("method", ["OPTIONS", "DESCRIBE"])
+@pytest.mark.parametrize("scheme", ["rtsp", "tcp", "rtmp"])
+def test_no_redirect_leads_out_of_rtsps(tmp_path, own, method, scheme):
+    with (
+        RefusingRtsp(method, 302).encrypted(own) as camera,
+        RefusingRtsp("DESCRIBE", 401, 'Basic realm="cam"') as plain,
+    ):
+        camera.location = f"{scheme}://127.0.0.1:{plain.port}/camera"
+        with pytest.raises(SourceError):
+            read(tmp_path, f"rtsps://127.0.0.1:{camera.port}/camera")
+    assert camera.requests and not plain.requests
 
 
 def test_the_question_after_a_refusal_goes_only_to_the_known_certificate(tmp_path, camera, impostor):

@@ -2,6 +2,7 @@
 
 import re
 import socket
+import ssl
 import threading
 import time
 from contextlib import suppress
@@ -18,6 +19,12 @@ class Server(ThreadingTCPServer):
     def __init__(self, port=0):
         super().__init__(("127.0.0.1", port), _Handler)
         self.port = self.server_address[1]
+
+    def encrypted(self, certificate):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(*certificate)
+        self.socket = context.wrap_socket(self.socket, server_side=True)
+        return self
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -40,7 +47,7 @@ class RefusingRtsp(Server):
     def __init__(self, method, status, *challenges):
         super().__init__()
         self.method, self.status, self.challenges = method, status, challenges
-        self.requests = []
+        self.requests, self.location = [], None
 
     @property
     def logins(self):
@@ -58,6 +65,7 @@ class RefusingRtsp(Server):
             if request.startswith(self.method):
                 status = self.status
                 headers += [f"WWW-Authenticate: {challenge}" for challenge in self.challenges]
+                headers += [f"Location: {self.location}"] if self.location else []
             elif request.startswith("DESCRIBE"):
                 headers, body = [*headers, f"Content-Length: {len(SDP)}"], SDP
             client.wfile.write("\r\n".join([f"RTSP/1.0 {status} Status", *headers, "", body]).encode())
