@@ -85,6 +85,8 @@ def _followed(series: Json, cameras: Cameras) -> Json:
     sources = {name: _digest(config.source.address) for name, config in cameras.items()}
     is_same = sources.get(series["camera"]) == series["source"]
     renamed = [] if is_same else [name for name in cameras if sources[name] == series["source"]]
+    if not is_same and not renamed and _may_be_hidden(series, cameras):
+        return series | {"to_mask": None}
     if not (names := renamed or [name for name in cameras if name == series["camera"]]):
         return series
     configs, blank = [cameras[name] for name in names], series["blank"]
@@ -94,7 +96,18 @@ def _followed(series: Json, cameras: Cameras) -> Json:
     if not is_same and series["to_mask"] not in ([], to_mask):
         return series | {"to_mask": None}
     strictest = max(names, key=lambda name: (cameras[name].private, len(cameras[name].mask)))
-    return series | {"camera": strictest, "source": sources[strictest], "to_mask": to_mask}
+    beside = [*sources, *sources.values()]
+    return series | {"camera": strictest, "source": sources[strictest], "to_mask": to_mask, "beside": beside}
+
+
+def _may_be_hidden(series: Json, cameras: Cameras) -> bool:
+    """Whether a camera with a new name and a new source, which may be the series' own, hides any of it."""
+    beside = series.get("beside", [series["camera"]])  # The names and sources when it was last found.
+    return any(
+        config.private or any(_digest(area) not in series["blank"] for area in config.mask)
+        for name, config in cameras.items()
+        if name not in beside and _digest(config.source.address) not in beside
+    )
 
 
 def _digest(value: object) -> str:

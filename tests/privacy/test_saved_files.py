@@ -16,6 +16,7 @@ from tests.support.waiting import wait_for
 from tests.web.client import serving
 
 A, B = {"source": "rtsp://127.0.0.1/a"}, {"source": "rtsp://127.0.0.1/b"}
+C = {"source": "rtsp://127.0.0.1/c"}
 PRIVATE, MASKED = {"private": True}, {"mask": WINDOW}
 MORE = {"mask": [WINDOW, [[0, 0], [1, 1], [0, 1]]]}
 # The configs in turn. The file is saved by `door` under the first.
@@ -31,6 +32,20 @@ EDITS = {
     "renamed and private at once": ("refused", [{"door": A}, {"hall": A | PRIVATE}]),
     "another address and private": ("refused", [{"door": A}, {"door": B | PRIVATE}]),
     "another address, renamed, private": ("refused", [{"door": A}, {"door": B}, {"hall": B | PRIVATE}]),
+    "all new": ("shown", [{"door": A}, {"hall": B}]),
+    "all new and private": ("refused", [{"door": A}, {"hall": B | PRIVATE}]),
+    "all new and masked": ("refused", [{"door": A}, {"hall": B | MASKED}]),
+    "all new, with the same mask": ("shown", [{"door": A | MASKED}, {"hall": B | MASKED}]),
+    "all new, then private": ("refused", [{"door": A}, {"hall": B, "yard": C}, {"yard": C | PRIVATE}]),
+    "all new and private, then removed": ("refused", [{"door": A}, {"hall": B | PRIVATE}, {}]),
+    "all new and private, then undone": ("shown", [{"door": A}, {"hall": B | PRIVATE}, {"door": A}]),
+    "all new and private, its name reused": ("refused", [{"door": A}, {"hall": B | PRIVATE, "door": C}]),
+    "private, then all new": ("refused", [{"door": A}, {"door": A | PRIVATE}, {"hall": B}]),
+    "removed, and back as a private one": ("refused", [{"door": A}, {}, {"hall": B | PRIVATE}]),
+    "removed beside a private one": (
+        "shown",
+        [{"door": A, "hall": B | PRIVATE}, {"hall": C | PRIVATE}, {"yard": B | PRIVATE}],
+    ),
     "names swapped": ("refused", [{"door": A, "hall": B}, {"hall": A | PRIVATE, "door": B}]),
     "its name is reused": ("refused", [{"door": A}, {"door": A | PRIVATE}, {"door": B}, {"door": B}]),
     "its twin stays": ("refused", [{"door": A}, {"door": A | PRIVATE, "twin": A}, {"twin": A}, {"twin": A}]),
@@ -85,6 +100,15 @@ def test_a_file_that_edged_knows_nothing_of_is_taken_for_unmasked_and_needs_its_
     assert still_to_mask(old, None, cameras({"door": A | MASKED})) == (tuple(map(tuple, WINDOW)),)
     assert still_to_mask(old, None, cameras({"door": A | PRIVATE})) is None
     assert still_to_mask(old, None, cameras({"hall": A})) is None
+
+
+def test_a_note_that_names_no_other_cameras_is_read_and_fails_safe():
+    known = follow_series(None, cameras({"door": A, "hall": B}))
+    for series in known.values():
+        del series["beside"]
+    path = f"door/day/140211-5f1c9a-{series_tag(cameras({'door': A})['door'])}.jpg"
+    assert still_to_mask(path, known, cameras({"door": A, "hall": B | PRIVATE})) == ()
+    assert still_to_mask(path, known, cameras({"hall": B | PRIVATE})) is None
 
 
 def test_the_oldest_series_are_forgotten():
