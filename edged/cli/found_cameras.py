@@ -5,7 +5,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from ipaddress import IPv6Address
 
+import click
+
 from edged.cli.printing import print_line, print_table
+from edged.config.installed import default_state_dir
+from edged.config.loader import named_state_dir
+from edged.config.source import Trust
 from edged.core.errors import SourceError
 from edged.sources.discovery.found import FoundCamera, FoundStream
 
@@ -26,12 +31,16 @@ def parse_host(text: str) -> tuple[str, int | None] | None:
 
 
 def search_host(host: str, port: int | None, username: str | None, password: str) -> FoundCamera:
-    """The camera at a host, or an error that names the host."""
+    """The camera at a host, or an error that names the host. The command's config says what edged knows."""
     from edged.sources.discovery.search import find_streams
     from edged.sources.stream import LoginRefused
+    from edged.sources.tls import trust_in
 
+    config_path = click.get_current_context().params["config_path"]
+    state_dir = named_state_dir(config_path) or default_state_dir(config_path)
     try:
-        return find_streams(host, port, username, password)
+        trust = trust_in(host, state_dir) if username else Trust()
+        return find_streams(host, port, username, password, trust)
     except LoginRefused:
         if not username:
             raise SourceError(f"{host}: the camera needs a login; give its username and password") from None

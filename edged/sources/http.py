@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from http.client import HTTPConnection, HTTPException, HTTPResponse
+from http.client import HTTPException, HTTPResponse
 from itertools import chain
 from string import punctuation
 from typing import TypeVar
@@ -23,7 +23,6 @@ from edged.sources.containers import LIVE_OPTIONS, live_stream
 from edged.sources.login import Login
 from edged.sources.network import open_container, open_network
 from edged.sources.stream import (
-    TIMEOUT_S,
     LoginRefused,
     NoFrames,
     NoSuchStream,
@@ -166,14 +165,7 @@ class _CheckedHttps(urllib.request.AbstractHTTPHandler):
     def https_open(self, request: urllib.request.Request) -> HTTPResponse:
         is_camera = urlsplit(request.full_url).hostname == urlsplit(self._source.address).hostname
         trust = self._source.trust if is_camera else None
-
-        class Connection(HTTPConnection):
-            default_port = 443
-
-            def connect(self) -> None:
-                self.sock = tls.connect((self.host, self.port), request.timeout or TIMEOUT_S, trust)
-
-        return self.do_open(Connection, request)
+        return self.do_open(partial(tls.HttpsConnection, trust=trust), request)
 
 
 def _opener(source: Source, password: str) -> urllib.request.OpenerDirector:

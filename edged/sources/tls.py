@@ -7,6 +7,7 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import quote
 
@@ -22,21 +23,64 @@ _CHUNK_BYTES = 64 * 1024
 _unsaved: dict[Path, str] = {}  # Fingerprints that the disk has not taken yet.
 
 
+class UnknownCertificate(SourceError):
+    """A camera shows another certificate than the one that was accepted."""
+
+
+class HttpsConnection(HTTPConnection):
+    """HTTP over a connection whose certificate has been accepted."""
+
+    default_port = 443
+
+    def __init__(self, host: str, timeout: float, trust: Trust | None) -> None:
+        super().__init__(host, timeout=timeout)
+        self._timeout_s, self._trust = timeout, trust
+
+    def connect(self) -> None:
+        """Connects, or raises a SourceError for the certificate."""
+        self.sock = connect((self.host, self.port), self._timeout_s, self._trust)
+
+
 def connect(server: Server, timeout_s: float, trust: Trust | None) -> ssl.SSLSocket:
     """Connects to a camera. With no `trust` it is a stranger, for whom an authority must vouch."""
+    pin_file = trust.state_dir / f"{_pin_name(server[0])}-{server[1]}" if trust and trust.state_dir else None
     if trust is None or trust.ca:
         try:
             context = _verifying(trust.ca) if trust and trust.ca else _system_authorities()
-            return _handshake(server, timeout_s, context)
+            connection = _handshake(server, timeout_s, context)
         except ssl.SSLCertVerificationError as error:
             fix = "check tls.ca, the name in the address, and the clock" if trust else "check the clock"
             raise SourceError(f"a certificate is refused ({error.verify_message})", fix=fix) from None
-    pin_file = trust.state_dir and trust.state_dir / f"certificate-{quote(server[0].lower())}-{server[1]}"
+    else:
+        connection = _connect_to_known(server, timeout_s, trust, pin_file)
+    # Also one that an authority vouches for, or an impostor would later count as a first sight.
+    if pin_file:
+        _remember(pin_file, fingerprint(connection))
+    return connection
+
+
+def trust_in(host: str, state_dir: Path) -> Trust:
+    """Only the certificates that a host has shown on any port, if there are any. It remembers no other."""
+    try:
+        files = [file for file in state_dir.iterdir() if file.name.rpartition("-")[0] == _pin_name(host)]
+    except (FileNotFoundError, NotADirectoryError):
+        return Trust()
+    except OSError as error:
+        problem = f"cannot read the known certificates in {state_dir}, so no login was sent: {error.strerror}"
+        raise SourceError(problem, fix="use sudo") from None
+    return Trust(tuple(known for file in files for known in _recall(file) or ()))
+
+
+def _pin_name(host: str) -> str:
+    return f"certificate-{quote(host.lower())}"
+
+
+def _connect_to_known(server: Server, timeout_s: float, trust: Trust, pin_file: Path | None) -> ssl.SSLSocket:
     known = trust.fingerprints or _recall(pin_file)
-    connection = _handshake(server, timeout_s, unverified())
+    connection = _handshake(server, timeout_s, _unverified())
     if known is not None and (shown := fingerprint(connection)) not in known:
         connection.close()
-        refusal = SourceError(
+        refusal = UnknownCertificate(
             "its certificate is not the one that edged knows, so no login was sent",
             fix=f'if you reset or replaced the camera, give it the key tls: {{fingerprint: "{shown}"}}',
         )
@@ -46,9 +90,6 @@ def connect(server: Server, timeout_s: float, trust: Trust | None) -> ssl.SSLSoc
             connection = _handshake(server, timeout_s, _system_authorities())
         except ssl.SSLCertVerificationError:
             raise refusal from None
-    # Also one that an authority vouches for, or an impostor would later count as a first sight.
-    if pin_file:
-        _remember(pin_file, fingerprint(connection))
     return connection
 
 
@@ -57,8 +98,7 @@ def fingerprint(connection: ssl.SSLSocket) -> str:
     return hashlib.sha256(connection.getpeercert(binary_form=True) or b"").digest().hex(":").upper()
 
 
-def unverified() -> ssl.SSLContext:
-    """TLS that takes any certificate."""
+def _unverified() -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context

@@ -10,11 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edged.config.source import parse_source
+from edged.config.source import Trust, parse_source
 from edged.core.errors import SourceError
+from edged.sources import tls
 from edged.sources.discovery import multicast, onvif, search, soap
 from tests.cli.installation import PASSWORD
 from tests.sources.clips import make
+from tests.support.certificates import Authority
 from tests.support.commands import run
 from tests.support.namespace import run_isolated
 from tests.support.odd_cameras import RefusingRtsp, SlowStart, TcpCamera
@@ -40,6 +42,27 @@ def found(*arguments):
     result = run("cameras", "--json", *arguments)
     assert (result.exit_code, "hunter2" in result.output) == (0, False), result.output
     return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+@pytest.fixture(autouse=True)
+def state(tmp_path, monkeypatch):
+    """The state folder of the config that the command reads, which is never an installed service's."""
+    (tmp_path / "edged.yaml").write_text("state_dir: state\n")
+    (tmp_path / "state").mkdir()
+    monkeypatch.setenv("EDGED_CONFIG", str(tmp_path / "edged.yaml"))
+    return tmp_path / "state"
+
+
+@pytest.fixture(scope="module")
+def certificates(tmp_path_factory):
+    authority = Authority(tmp_path_factory.mktemp("ca"))
+    return {name: authority.issue(name) for name in ("own", "impostor")} | {"ca": authority.cert}
+
+
+def meet(certificate, trust):
+    """Connects as the daemon does, at a port that the search does not use."""
+    with RefusingRtsp("DESCRIBE", 401).encrypted(certificate) as camera:
+        tls.connect(("127.0.0.1", camera.port), 30, trust).close()
 
 
 @pytest.fixture
@@ -97,6 +120,60 @@ def test_a_wrong_password_is_sent_to_rtsp_once(login):
     with RefusingRtsp("DESCRIBE", 401, 'Digest realm="cam", nonce="1"') as camera:
         result = run("cameras", f"127.0.0.1:{camera.port}", *login)
     assert (result.exit_code, "refused the login" in result.stderr, camera.logins) == (1, True, 1)
+
+
+def test_onvif_on_plain_http_is_sent_no_readable_password(login):
+    with OnvifCamera(PROFILES, ("admin", PASSWORD), "basic") as camera:
+        result = run("cameras", camera.address, *login)
+    assert (result.exit_code, set(camera.authorizations)) == (1, {None})
+
+
+@pytest.mark.parametrize(("known", "is_accepted"), [(None, True), ("own", True), ("impostor", False)])
+def test_onvif_on_https_must_show_a_certificate_that_the_daemon_knows(
+    login, state, certificates, known, is_accepted
+):
+    if known:
+        meet(certificates[known], Trust(state_dir=state))
+    with (
+        OnvifCamera([]) as device,
+        OnvifCamera(PROFILES, ("admin", PASSWORD), "basic").encrypted(certificates["own"]) as media,
+    ):
+        named = (f"http://{device.address}".encode(), f"https://{media.address}".encode())
+        device.alter = lambda answer: answer.replace(*named)
+        result = run("cameras", device.address, *login)
+    assert (result.exit_code == 0, bool(media.authorizations)) == (is_accepted, is_accepted)
+    assert is_accepted or "not the one that edged knows" in result.stderr
+
+
+@pytest.mark.parametrize(("shown", "logins"), [("own", 1), ("impostor", 0), (None, 0)])
+def test_a_known_cameras_stream_is_opened_only_with_its_certificate(
+    login, state, certificates, shown, logins
+):
+    meet(certificates["own"], Trust(state_dir=state))
+    stream = RefusingRtsp("DESCRIBE", 401, 'Basic realm="cam"')
+    url = stream.encrypted(certificates[shown]).url().replace("rtsp", "rtsps") if shown else stream.url()
+    with stream, OnvifCamera([(url, 0, 0)]) as camera:
+        assert found(camera.address, *login)[0]["streams"][0]["source"] == url
+    assert stream.logins == logins
+
+
+@pytest.mark.parametrize("by_authority", [False, True])
+def test_a_camera_that_is_known_on_tls_is_sent_no_login_on_plain_rtsp(
+    login, state, certificates, by_authority
+):
+    meet(certificates["own"], Trust(ca=certificates["ca"] if by_authority else None, state_dir=state))
+    with RefusingRtsp("DESCRIBE", 401, 'Basic realm="cam"') as camera:
+        result = run("cameras", f"127.0.0.1:{camera.port}", *login)
+    assert (result.exit_code, "over plain RTSP" in result.stderr, camera.logins) == (1, True, 0)
+
+
+def test_no_login_is_sent_while_the_known_certificates_cannot_be_read(login, state):
+    state.rmdir()
+    state.symlink_to(state)  # Not even root can list it.
+    with RefusingRtsp("DESCRIBE", 401, 'Basic realm="cam"') as camera:
+        assert "use sudo" in run("cameras", f"127.0.0.1:{camera.port}", *login).stderr
+        assert "needs a login" in run("cameras", f"127.0.0.1:{camera.port}").stderr
+    assert camera.logins == 0
 
 
 @pytest.mark.parametrize(("status", "words"), [(404, "none of the usual paths"), (453, "as many viewers")])

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import re
 import socket
+import ssl
 import threading
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -46,8 +47,8 @@ def announcement(service, types="dn:NetworkVideoTransmitter", scopes=("name/Acme
 class OnvifCamera(ThreadingHTTPServer):
     """Has a profile for each (address, width, height). Its clock is years off, as after a power cut.
 
-    `scheme` is how it takes the login: `token` in the message, or `digest` in HTTP. `media` holds `Media`,
-    `Media2` or both. With Media2 its streams are H.265, which Media cannot describe.
+    `scheme` is how it takes the login: `token` in the message, or `digest` or `basic` in HTTP. `media` holds
+    `Media`, `Media2` or both. With Media2 its streams are H.265, which Media cannot describe.
     """
 
     def __init__(self, profiles, login=None, scheme="token", port=0, media=("Media",)):
@@ -56,6 +57,13 @@ class OnvifCamera(ThreadingHTTPServer):
         self.address = self.own_address = f"127.0.0.1:{self.server_port}"
         self.media, self.refused_logins = media, 0
         self.alter = lambda answer: answer
+        self.authorizations = []  # Of every request; None where it had none.
+
+    def encrypted(self, certificate):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(*certificate)
+        self.socket = context.wrap_socket(self.socket, server_side=True)
+        return self
 
     def now(self):
         return datetime.now(UTC) - timedelta(days=4000)
@@ -78,6 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         camera = self.server
+        camera.authorizations.append(self.headers["Authorization"])
         request = ElementTree.fromstring(self.rfile.read(int(self.headers["Content-Length"])))
         call = request.find("env:Body/*", NAMESPACES)
         namespace, action = call.tag[1:].split("}")
@@ -87,19 +96,26 @@ class _Handler(BaseHTTPRequestHandler):
             return self._answer(400, "<env:Fault/>")
         if camera.login and action != "GetSystemDateAndTime":
             token = request.find("env:Header/wsse:Security/wsse:UsernameToken", NAMESPACES)
-            if not (self._has_digest() if camera.scheme == "digest" else self._is_valid(token)):
+            if not self._is_logged_in(token):
                 camera.refused_logins += token is not None or "Authorization" in self.headers
-                return self._answer(401 if camera.scheme == "digest" else 400, NOT_AUTHORIZED)
+                return self._answer(400 if camera.scheme == "token" else 401, NOT_AUTHORIZED)
         body = getattr(self, action + "2" * (service == "Media2"))(call)
         return self._answer(200, f"<{action}Response>{body}</{action}Response>")
 
     def _answer(self, status, body):
         self.send_response(status)
         if status == 401:
-            self.send_header("WWW-Authenticate", 'Digest realm="cam", nonce="1", qop="auth"')
+            challenge = f'{self.server.scheme.title()} realm="cam", nonce="1", qop="auth"'
+            self.send_header("WWW-Authenticate", challenge)
         self.end_headers()
         with suppress(OSError):
             self.wfile.write(self.server.alter(message(body)))
+
+    def _is_logged_in(self, token):
+        if self.server.scheme == "basic":
+            expected = base64.b64encode(":".join(self.server.login).encode()).decode()
+            return self.headers["Authorization"] == f"Basic {expected}"
+        return self._has_digest() if self.server.scheme == "digest" else self._is_valid(token)
 
     def _is_valid(self, token):
         if token is None:

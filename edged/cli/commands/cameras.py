@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from edged.cli.found_cameras import parse_host, print_cameras, search_host
-from edged.cli.options import json_option
+from edged.cli.options import config_option, json_option
 from edged.cli.printing import print_json, print_line
 from edged.config.values import read_secret
 from edged.core.errors import EdgedError
@@ -23,12 +23,16 @@ from edged.sources.discovery.found import FoundCamera
     metavar="FILE",
     help="A file that holds the password, in place of the question.",
 )
+@config_option
 @json_option
-def command(host: str | None, username: str | None, password_file: Path | None, as_json: bool) -> None:
+def command(
+    host: str | None, username: str | None, password_file: Path | None, config_path: Path, as_json: bool
+) -> None:
     """Find cameras, and list their streams.
 
     It lists USB and Pi cameras, and the ONVIF cameras on the local network. Given a HOST or HOST:PORT, it
-    asks that camera by ONVIF, and then tries the common makers' RTSP paths.
+    asks that camera by ONVIF, and then tries the common makers' RTSP paths. With a login, it accepts only
+    the certificates that the config's daemon knows for that host, if there are any.
     """
     from edged.sources.discovery.search import find_cameras
 

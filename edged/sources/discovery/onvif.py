@@ -9,12 +9,14 @@ import threading
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from email.message import Message
-from http.client import HTTPConnection, HTTPSConnection
+from functools import partial
+from http.client import HTTPConnection
 from typing import NamedTuple
 from urllib.parse import urlsplit
 from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape
 
+from edged.config.source import Trust
 from edged.core.errors import SourceError
 from edged.sources import tls
 from edged.sources.discovery import soap
@@ -60,15 +62,18 @@ class _SoapResponse(NamedTuple):
 class OnvifCamera:
     """One camera's ONVIF services. It talks to no other host, whatever addresses the camera gives."""
 
-    def __init__(self, service: str, username: str | None = None, password: str = "") -> None:
+    def __init__(
+        self, service: str, username: str | None = None, password: str = "", trust: Trust | None = None
+    ) -> None:
         self._service, self._username, self._password = service, username, password
+        self._trust = trust or Trust()
         self._host = bracketed(urlsplit(service).hostname or "")
         self._clock_offset = timedelta()
 
     def read_clock(self) -> bool:
         """Whether it speaks ONVIF. This reads its clock, which a login's timestamp must follow."""
         try:
-            message = _post(self._service, _DEVICE, "GetSystemDateAndTime").message
+            message = _post(self._service, self._trust, _DEVICE, "GetSystemDateAndTime").message
         except SourceError:
             return False
         parts = ("Date/Year", "Date/Month", "Date/Day", "Time/Hour", "Time/Minute", "Time/Second")
@@ -93,9 +98,10 @@ class OnvifCamera:
             }
             if _MEDIA2 in addresses and (found := self._streams(addresses[_MEDIA2], _MEDIA2)):
                 return found
-        except SourceError as error:  # An old camera may hang up on a call that it does not know.
-            if isinstance(error, LoginRefused):
-                raise
+        except (LoginRefused, tls.UnknownCertificate):
+            raise
+        except SourceError:
+            pass  # An old camera may hang up on a call that it does not know.
         offered = self._call(self._service, _DEVICE, "GetCapabilities", "<Category>Media</Category>")
         return self._streams(soap.text(offered, "Media/XAddr"), _MEDIA)
 
@@ -125,14 +131,17 @@ class OnvifCamera:
 
     def _call(self, url: str, namespace: str, action: str, arguments: str = "") -> Element:
         """Asks without the login, and then once with it, in both of the forms that cameras take."""
-        answer = _post(url, namespace, action, arguments)
+        post = partial(_post, url, self._trust, namespace, action, arguments)
+        answer = post()
         if answer.is_refusal and self._username:
             headers = {}
             if "WWW-Authenticate" in answer.headers:
                 login = Login(url, self._username, self._password)
                 login.take_challenge(answer.headers)
-                headers["Authorization"] = login.authorization("POST", _selector(url))
-            answer = _post(url, namespace, action, arguments, self._token(self._username), headers)
+                proof = login.authorization("POST", _selector(url))
+                if url.startswith("https") or proof.startswith("Digest"):  # Basic is the password itself.
+                    headers["Authorization"] = proof
+            answer = post(self._token(self._username), headers)
         if answer.is_refusal:
             raise LoginRefused
         return answer.message
@@ -180,6 +189,7 @@ def _selector(url: str) -> str:
 
 def _post(
     url: str,
+    trust: Trust,
     namespace: str,
     action: str,
     arguments: str = "",
@@ -191,7 +201,7 @@ def _post(
     kind = {"Content-Type": f'application/soap+xml; charset=utf-8; action="{namespace}/{action}"'}
     server = urlsplit(url).netloc
     connection = (
-        HTTPSConnection(server, timeout=TIMEOUT_S, context=tls.unverified())
+        tls.HttpsConnection(server, TIMEOUT_S, trust)
         if url.startswith("https")
         else HTTPConnection(server, timeout=TIMEOUT_S)
     )

@@ -10,15 +10,16 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from edged.config.camera import CameraConfig
-from edged.config.source import Source
+from edged.config.source import Source, Trust
 from edged.core.errors import SourceError
 from edged.sources.discovery.found import FoundCamera, FoundStream, smallest_first
 from edged.sources.discovery.multicast import Announcement, discover
 from edged.sources.discovery.onvif import DEVICE_PATH, OnvifCamera, bracketed
 from edged.sources.network import describe, look_up
 from edged.sources.picamera import DEFAULT_SIZE, MAX_FPS, list_sensors, output_size
-from edged.sources.probe import probe
+from edged.sources.probe import Probed, probe
 from edged.sources.stream import TIMEOUT_S, LoginRefused, NoSuchStream, SlowAnswer
+from edged.sources.tls import UnknownCertificate
 from edged.sources.usb import MJPEG, Device, explain_device, preferred_mode, query_device
 
 ONVIF_PORTS = (80, 8000, 8080, 2020, 8899, 888)
@@ -74,17 +75,20 @@ def _ask_without_login(announced: Announcement) -> FoundCamera:
     return FoundCamera("onvif", server, announced.name, streams, problem)
 
 
-def find_streams(host: str, port: int | None, username: str | None, password: str) -> FoundCamera:
+def find_streams(
+    host: str, port: int | None, username: str | None, password: str, trust: Trust
+) -> FoundCamera:
     """Asks one host by ONVIF, and then tries the usual RTSP paths. It stops at the first refused login."""
     host = bracketed(host)
     look_up(f"//{host}")
     address = f"{host}:{port}" if port else host
+    login = Source("rtsp", "", username, (password,), trust)
     services = [f"http://{host}:{each}{DEVICE_PATH}" for each in ([port] if port else ONVIF_PORTS)]
-    cameras = [OnvifCamera(service, username, password) for service in services]
+    cameras = [OnvifCamera(service, username, password, trust) for service in services]
     with ThreadPoolExecutor(_AT_ONCE) as pool:  # A firewall makes each closed port take its timeout.
         camera = next(compress(cameras, pool.map(OnvifCamera.read_clock, cameras)), None)
         if camera and (found := _by_onvif(camera, address)):
-            return replace(found, streams=smallest_first(_sized(found.streams, username, password)))
+            return replace(found, streams=smallest_first(_sized(found.streams, login)))
         ports = (port,) if port and not camera else RTSP_PORTS
         servers = [f"{host}:{each}" for each in ports]
         server = next(compress(servers, pool.map(_speaks_rtsp, servers)), None)
@@ -94,13 +98,13 @@ def find_streams(host: str, port: int | None, username: str | None, password: st
             f"it {by_onvif}, and does not answer RTSP on port {' or '.join(map(str, ports))}; "
             "check the address, and switch RTSP on in the camera"
         )
-    return FoundCamera("rtsp", address, streams=smallest_first(_try_paths(server, username, password)))
+    return FoundCamera("rtsp", address, streams=smallest_first(_try_paths(server, login)))
 
 
 def _by_onvif(camera: OnvifCamera, address: str) -> FoundCamera | None:
     try:
         streams = smallest_first(camera.streams())
-    except LoginRefused:
+    except (LoginRefused, UnknownCertificate):
         raise
     except SourceError:
         return None
@@ -111,13 +115,23 @@ def _by_onvif(camera: OnvifCamera, address: str) -> FoundCamera | None:
     return FoundCamera("onvif", address, "", streams)
 
 
-def _sized(streams: Sequence[FoundStream], username: str | None, password: str) -> Iterator[FoundStream]:
+def _probe(address: str, login: Source) -> Probed:
+    """Opens a stream with the login. An impostor must not get that by offering only plain RTSP."""
+    if login.trust.fingerprints and not address.startswith("rtsps"):
+        raise SourceError(
+            "edged knows this camera by a certificate, so no login was sent over plain RTSP",
+            fix="switch ONVIF on in the camera, or find the path in its manual",
+        )
+    return probe(CameraConfig(source=replace(login, address=address)))
+
+
+def _sized(streams: Sequence[FoundStream], login: Source) -> Iterator[FoundStream]:
     """Opens those whose size the camera has not told. One failure ends that, lest the camera lock."""
     tries_left = MAX_PROBED
     for stream in streams:
         if stream.size is None and tries_left:
             try:
-                probed = probe(CameraConfig(source=Source("rtsp", stream.source, username, (password,))))
+                probed = _probe(stream.source, login)
                 stream, tries_left = replace(stream, codec=probed.codec, size=probed.size), tries_left - 1
             except SourceError:
                 tries_left = 0
@@ -131,15 +145,15 @@ def _speaks_rtsp(server: str) -> bool:
         return False
 
 
-def _try_paths(server: str, username: str | None, password: str) -> list[FoundStream]:
+def _try_paths(server: str, login: Source) -> list[FoundStream]:
     """The streams of the first maker whose paths give a picture. It stops at the first refused login."""
     failure: SourceError | None = None
     for paths in PATHS.values():
         found: dict[object, FoundStream] = {}  # Some cameras give the same stream at every path.
         for path in paths:
-            source = Source("rtsp", f"rtsp://{server}{path}", username, (password,))
+            address = f"rtsp://{server}{path}"
             try:
-                probed = probe(CameraConfig(source=source))
+                probed = _probe(address, login)
             except NoSuchStream:
                 continue
             except (LoginRefused, SlowAnswer):
@@ -149,7 +163,7 @@ def _try_paths(server: str, username: str | None, password: str) -> list[FoundSt
             except SourceError as error:  # It may only be this camera's way to say 404.
                 failure = failure or error
                 continue
-            found.setdefault(probed, FoundStream(source.address, probed.codec, probed.size))
+            found.setdefault(probed, FoundStream(address, probed.codec, probed.size))
         if found:
             return list(found.values())
     raise failure or SourceError(
