@@ -8,8 +8,7 @@ from ipaddress import IPv6Address
 import click
 
 from edged.cli.printing import print_line, print_table
-from edged.config.installed import default_state_dir
-from edged.config.loader import named_state_dir
+from edged.config.loader import state_dir_of
 from edged.config.source import Trust
 from edged.core.errors import SourceError
 from edged.sources.discovery.found import FoundCamera, FoundStream
@@ -36,8 +35,7 @@ def search_host(host: str, port: int | None, username: str | None, password: str
     from edged.sources.stream import LoginRefused
     from edged.sources.tls import trust_in
 
-    config_path = click.get_current_context().params["config_path"]
-    state_dir = named_state_dir(config_path) or default_state_dir(config_path)
+    state_dir = state_dir_of(click.get_current_context().params["config_path"])
     try:
         trust = trust_in(host, state_dir) if username else Trust()
         return find_streams(host, port, username, password, trust)

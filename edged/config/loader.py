@@ -126,6 +126,11 @@ def named_state_dir(path: Path) -> Path | None:
         return None
 
 
+def state_dir_of(path: Path) -> Path:
+    """Where the daemon of a config keeps its state, even if that config is broken or still to be written."""
+    return named_state_dir(path) or default_state_dir(path)
+
+
 def section_from(kind: type[AnySection], keys: Mapping[str, object]) -> AnySection:
     """The section that keys from outside a file describe, such as keywords. Raises ConfigError."""
     try:

@@ -15,11 +15,12 @@ from edged.config.loader import parse_config
 from edged.core.errors import ConfigError, SourceError
 from edged.sources import network, tls
 from edged.sources.reader import Reader
+from scripts.conveyor.scene import MODEL
 from tests.sources.clips import jpeg, make, number_in
 from tests.support.certificates import Authority
 from tests.support.http_camera import HttpCamera
 from tests.support.odd_cameras import RefusingRtsp
-from tests.support.process import free_port
+from tests.support.process import edged, free_port
 from tests.support.rtsp import RtspServer
 from tests.support.waiting import wait_for
 
@@ -117,6 +118,17 @@ def test_another_certificate_is_sent_no_request(tmp_path, camera, impostor, path
     with pytest.raises(SourceError, match="no login was sent"):
         read(tmp_path, camera.url(path))
     assert not camera.paths
+
+
+def test_init_sends_no_login_to_another_certificate_than_the_known_one(tmp_path, camera, impostor):
+    url = camera.url("stream")
+    assert read(tmp_path, url)
+    camera.show(impostor)
+    camera.paths.clear()
+    (config := tmp_path / "edged.yaml").write_text("state_dir: .")
+    address = url.replace("://", "://anna:s3cret@")
+    done = edged("init", "-c", config, "--force", "--camera", address, "--broker", "none", "--model", MODEL)
+    assert ("no login was sent" in done.stdout + done.stderr, camera.paths) == (True, [])
 
 
 def test_each_snapshots_connection_is_checked(tmp_path, camera, impostor):

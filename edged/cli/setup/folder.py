@@ -10,7 +10,7 @@ from pathlib import Path
 
 from edged.cli.printing import progress
 from edged.config.document import parse
-from edged.config.loader import MAX_CONFIG_BYTES
+from edged.config.loader import MAX_CONFIG_BYTES, state_dir_of
 from edged.config.syntax import Mistake
 from edged.config.values import fit_name
 from edged.core.errors import EdgedError, InputError
@@ -37,6 +37,7 @@ class ConfigFolder:
     def __init__(self, config_path: Path, account: Account | None) -> None:
         self.path = config_path.absolute().parent
         self.models = self.path / "models"
+        self.state_dir = state_dir_of(config_path)
         self._config = Path(os.path.realpath(config_path))  # A link stays a link.
         self._account = account
 

@@ -59,7 +59,8 @@ class Interview:
 
         def attempt(answer: TypedAddress) -> Tried:
             keys = camera_keys(with_stream(answer, self.may_ask))
-            findings = examine_camera(name, validated(CameraConfig, keys), self.account, self.running)
+            camera = validated(CameraConfig, keys).remembering_in(self.folder.state_dir)
+            findings = examine_camera(name, camera, self.account, self.running)
             self._camera_size = findings[0].size
             return keys, findings
 
