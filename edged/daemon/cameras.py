@@ -1,5 +1,6 @@
 """The running cameras, and a loop for each model that they use. A new config changes only what differs."""
 
+import hashlib
 import logging
 import time
 from concurrent.futures import Executor
@@ -16,6 +17,7 @@ from edged.outputs.output import Device
 from edged.pipeline.camera import Camera, CameraOutput
 from edged.pipeline.coverage import Reason
 from edged.pipeline.loop import Loop
+from edged.pipeline.unseen import unseen_settings
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,8 @@ class Cameras:
                 paused = self._pause_reason(name, config)
                 camera = Camera(name, config, device.models, device.log.tally(name), self._output, paused)
                 camera.coverage.dark_s = 3600 * (device.log.recall(f"dark_hours/{name}") or 0)
+                if device.log.recall(f"unseen/{name}") == _unseen_identity(camera):
+                    camera.unseen.carry_over()
                 _log_pause(name, paused)
                 device.problems.watch(f"cameras.{name}", partial(getattr, camera, "problem"))
             cameras[name], camera.view = camera, view_checks[name]
@@ -95,6 +99,8 @@ class Cameras:
         for since, until in camera.coverage.take_watched():
             self._device.log.add_watched(camera.name, camera.config.lines, since, until)
         self._device.log.remember(f"dark_hours/{camera.name}", camera.coverage.dark_s // 3600 or None)
+        unseen = _unseen_identity(camera) if camera.unseen.is_raised else None
+        self._device.log.remember(f"unseen/{camera.name}", unseen)
 
     def _pause_reason(self, name: str, config: CameraConfig) -> Reason | None:
         if self._device.log.is_paused(name):
@@ -113,6 +119,13 @@ def load_marks(device: Device) -> list[Mark]:
     for camera in device.cameras.values():
         camera.set_marks(marks)
     return marks
+
+
+def _unseen_identity(camera: Camera) -> str:
+    """Tells whether a stored `unseen` still applies. It is a hash, since a source may hold a secret."""
+    config = camera.model.config
+    model = camera.model.info.sha256, config.decoder, config.fit, config.normalize, config.channels
+    return hashlib.sha256(ascii((model, unseen_settings(camera.config))).encode()).hexdigest()
 
 
 def _log_pause(name: str, reason: Reason | None) -> None:

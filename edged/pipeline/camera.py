@@ -27,7 +27,7 @@ from edged.pipeline.gate import Gate, InferencePlan
 from edged.pipeline.marks import MarkFilter, with_looks
 from edged.pipeline.privacy import public_frame, public_report
 from edged.pipeline.triggers import Reply, Triggers
-from edged.pipeline.unseen import UnseenCheck
+from edged.pipeline.unseen import UnseenCheck, unseen_settings
 from edged.pipeline.view_check import ViewCheck
 from edged.pipeline.zoom import inside, merged
 from edged.runtime.runner import Outputs
@@ -103,7 +103,7 @@ class Camera:
         self._output, self._paused = output, paused
         self._scene = Scene(name, config, so_far.last_track + 1, so_far.label)
         self._classifiers = Classifiers(name, so_far.zone_states, self._is_visible)
-        self._triggers, self._unseen = Triggers(), UnseenCheck(config)
+        self._triggers, self.unseen = Triggers(), UnseenCheck(config)
         self._lock = threading.RLock()
         self._generation = 0  # Rises when work that is under way no longer applies.
         self._failing_since = 0.0
@@ -177,7 +177,7 @@ class Camera:
                 return None
             frame = masked_frame(frame, self.config.mask)  # It may have been read before an edit.
             self._check_view(frame)
-            self._unseen.advance(frame.position_s)
+            self.unseen.advance(frame.position_s)
             if not model.ready:
                 raise ModelUnavailable(f"the model {model.name} is not ready")
             if self._output.full:
@@ -313,7 +313,9 @@ class Camera:
             if model is not self.model or not same_view:
                 closed += self._scene.clear_label()
                 self._scene.recheck_parked()
-            self.config, self.model, self._unseen = config, model, UnseenCheck(config)
+            if model is not self.model or unseen_settings(config) != unseen_settings(old):
+                self.unseen = UnseenCheck(config)
+            self.config, self.model = config, model
             self.report = self.report and public_report(self.report, config)
             self._start_afresh(models)
             self._tell(self._classifiers.with_kinds(closed + self._scene.configure(config)))
@@ -350,7 +352,7 @@ class Camera:
         kept = self.marks.apply(seen, frame.position_s, appearance, self._scene.tracks, self.config)
         prediction, events = scene.update(kept, frame.position_s, frame.time, crops, appearance, is_visible)
         events, tracks = events if scene is self._scene else (), self._scene.tracks
-        self._unseen.observe(frame.position_s, appearance, seen.detections, tracks, events)
+        self.unseen.observe(frame.position_s, appearance, seen.detections, tracks, events)
         events = with_looks(events, tracks, appearance)
         return Report(self.name, self.model.name, frame, prediction, events, tracks, boxes, scene.dropped)
 
@@ -381,7 +383,7 @@ class Camera:
         return "slow" if is_waiting else "unknown"
 
     def _account(self) -> None:
-        self.coverage.account(self.view.status, self.view.doubted_since_s, self._unseen.is_raised)
+        self.coverage.account(self.view.status, self.view.doubted_since_s, self.unseen.is_raised)
 
     def _not_watching(self, reason: Reason) -> SourceError:
         return SourceError(f"{self.name} is not watching: {reason}", fix="see the camera in health")

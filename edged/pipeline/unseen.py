@@ -65,6 +65,11 @@ class UnseenCheck:
         self._passage = np.zeros(3)  # The one under way: its cells, their steps, and those in a box.
         self._passages: deque[tuple[float, bool]] = deque(maxlen=RECENT_PASSAGES)  # When, and whether seen.
 
+    def carry_over(self) -> None:
+        """Raises it as an earlier run had, as if the unseen passages had come at the start of this one."""
+        self.is_raised = True
+        self._passages += [(0.0, False)] * LEAST_UNSEEN
+
     def advance(self, now_s: float) -> None:
         """Takes the position of every frame. It ends the passage that is over, and judges the recent ones."""
         cells, steps, boxed = self._passage
@@ -146,6 +151,13 @@ class UnseenCheck:
             met_at = x - dx * y / np.where(is_over, dy, 1)
             crossed[followed] |= is_over & (met_at >= 0) & (met_at <= length)
         return crossed
+
+
+def unseen_settings(config: CameraConfig) -> tuple[object, ...]:
+    """The settings on which the verdict rests, besides the model."""
+    picture = config.source.address, config.size, config.rotate, config.region, config.ignore, config.mask
+    lines = sorted(line.points for line in config.lines.values())
+    return picture, lines, config.threshold, config.merge, config.on_command, config.zones_only
 
 
 def _pattern(picture: Pixels) -> NDArray[Any]:

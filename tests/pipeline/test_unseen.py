@@ -81,6 +81,31 @@ def test_it_outlasts_a_pause_and_not_another_model(load):
 
 
 @pytest.mark.parametrize(
+    ("edit", "stays"),
+    [
+        ({"zones": {"mat": {"points": MIDDLE}}, "lines": {"renamed": UPRIGHT}}, True),
+        ({"lines": {"middle": LEVEL}}, False),
+        ({"ignore": [MIDDLE]}, False),
+        ({"threshold": 0.2}, False),
+    ],
+)
+def test_only_an_edit_that_bears_on_it_ends_it(load, edit, stays):
+    rig = Rig(model := load(MODEL), **(keys := {"source": "0", "lines": {"middle": UPRIGHT}}))
+    rig.camera.unseen.carry_over()
+    rig.camera.configure(CameraConfig.model_validate(keys | edit), {"": model})
+    rig.show(Parcels().picture(0))
+    assert rig.camera.coverage.status.reason == ("unseen" if stays else None)
+
+
+def test_one_of_an_earlier_run_ends_once_the_model_sees_or_after_six_hours(load):
+    rig = Rig(load(MODEL), lines={"middle": UPRIGHT}, anchor="center")
+    rig.camera.unseen.carry_over()
+    assert reasons(rig, Conveyor(seconds=14, fps=5)) == ["unseen", None]
+    (check := UnseenCheck(rig.camera.config)).carry_over()
+    assert [check.advance(hours * 3600) or check.is_raised for hours in (5.9, 6.1)] == [True, False]
+
+
+@pytest.mark.parametrize(
     ("scene", "keys"),
     [
         (Parcels, {"ignore": [MIDDLE]}),
@@ -118,7 +143,7 @@ def test_the_door_that_closes_behind_each_who_is_counted_does_not_keep_it_raised
 
 def test_a_still_picture_costs_no_flow(load, monkeypatch):
     rig, picture = Rig(load(MODEL), lines=THREE_LINES, motion=False), Parcels().picture(0.5)
-    monkeypatch.setattr(rig.camera._unseen, "_follow", lambda *_: pytest.fail("flow was computed"))
+    monkeypatch.setattr(rig.camera.unseen, "_follow", lambda *_: pytest.fail("flow was computed"))
     assert all(rig.show(picture) for _ in range(5))
 
 
@@ -154,3 +179,25 @@ def test_the_daemon_makes_it_a_problem_until_the_model_sees(tmp_path, broker):
         assert heard.wait("belt/coverage", lambda told: told["reason"] == "unseen")["watching"] is False
         assert "edged teach data.yaml" in problems(daemon.health())["cameras.belt"]
         daemon.health(lambda health: health["cameras"]["belt"]["watching"] and not health["problems"])
+
+
+@pytest.mark.slow
+def test_it_outlasts_a_restart_until_a_line_is_moved(tmp_path, broker):
+    def reason(daemon):
+        """Its first verdict."""
+        health = daemon.health(lambda health: health["cameras"]["belt"]["reason"] in (None, "unseen"))
+        return health["cameras"]["belt"]["reason"]
+
+    blind, still, video = Parcels(), Parcels(), tmp_path / "belt.mp4"
+    blind.seconds, still.paint, still.seconds = PASSING_S, lambda *_: None, PASSING_S
+    with Daemon(tmp_path, conveyor_config(broker, blind.write(video))) as daemon:
+        daemon.health(lambda health: health["cameras"]["belt"]["reason"] == "unseen")
+        assert daemon.stop() == 0
+        still.write(video)
+        daemon.start()
+        assert reason(daemon) == "unseen"
+        assert daemon.health()["cameras"]["belt"]["watched_s"] == 0
+        daemon.kill()
+        daemon.write(conveyor_config(broker, video, lines={"middle": LEVEL}))
+        daemon.start()
+        assert reason(daemon) is None
