@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 from edged.config.camera import CameraConfig
 from edged.core.events import Event, EventType
-from edged.core.geometry import WHOLE
+from edged.core.geometry import WHOLE, Box
 from edged.scene.borders import Step
 from edged.scene.candidates import anchor_point
 from edged.scene.labels import is_listed
 from edged.scene.lines import Crossing, LineWatch
+from edged.scene.parking import AWAY, shift
 from edged.scene.timing import Sighting
 from edged.scene.zones import Passage, ZoneWatch
 
@@ -30,6 +31,8 @@ class TrackEvents:
         self._first = self._last = first
         self._zones: dict[str, ZoneWatch] = {}
         self._lines: dict[str, LineWatch] = {}
+        # The zones whose border an edit may have taken across the object, and where that has stood since.
+        self._redrawn: dict[str, Box] = {}
         self.configure(config)
 
     @property
@@ -57,6 +60,7 @@ class TrackEvents:
         config, last = self._config, self._last
         step = Step(anchor_point(last.box, config), anchor_point(sighting.box, config), sighting, last)
         self._last = sighting
+        self._redrawn = {name: box for name, box in self._redrawn.items() if shift(box, sighting.box) < AWAY}
         events = [self._passage(name, p) for name, zone in self._zones.items() for p in zone.follow(step)]
         events += [self._crossing(name, c) for name, line in self._lines.items() if (c := line.follow(step))]
         return sorted(events, key=lambda event: event.position_s)
@@ -81,11 +85,13 @@ class TrackEvents:
         ]
         view = config.region or WHOLE
         self._zones = {name: self._zones.get(name) or ZoneWatch(zone, view) for name, zone in zones.items()}
+        here = anchor_point(self._last.box, config)
         for name, watch in self._zones.items():
             watch.configure(zones[name], view)
+            if _border(config, name) != _border(self._config, name) and not watch.stays_at(here):
+                self._redrawn[name] = self._last.box
         # A line that is moved across an object, or an anchor across a line, is no crossing.
         old = self._lines if config.anchor == self._config.anchor else {}
-        here = anchor_point(self._last.box, config)
         self._lines = {
             name: old[name] if name in old and old[name].line.points == line.points else LineWatch(line, here)
             for name, line in config.lines.items()
@@ -96,6 +102,7 @@ class TrackEvents:
 
     def _passage(self, zone: str, passage: Passage, reason: Reason = "gone") -> Event:
         event = partial(self._event, sighting=passage.sighting, zone=zone, duration_s=passage.stayed_s)
+        event = partial(event, already_there=self._already_there or zone in self._redrawn)
         if passage.lingers:
             return event("lingered")
         began_s = passage.sighting.moment.position_s - (passage.stayed_s or 0.0)
@@ -113,3 +120,8 @@ class TrackEvents:
     def _event(self, kind: EventType, sighting: Sighting, **more: Any) -> Event:
         (position_s, time), box, score = sighting
         return self._make_event(kind, time=time, position_s=position_s, score=score, box=box, **more)
+
+
+def _border(config: CameraConfig, name: str) -> object:
+    """The settings that decide which objects are in a zone."""
+    return (zone := config.zones.get(name)) and (zone.points, zone.objects, config.anchor)

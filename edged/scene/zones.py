@@ -53,6 +53,10 @@ class ZoneWatch:
             return inf
         return self._entered.moment.position_s + self._zone.linger_s - 1e-6
 
+    def stays_at(self, point: Point) -> bool:
+        """Whether a stay has begun, and goes on with the anchor at this point."""
+        return self._entered is not None and self._holds(point)
+
     def follow(self, step: Step) -> list[Passage]:
         """Takes the anchor's next step."""
         if self._entered:

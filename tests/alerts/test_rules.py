@@ -5,8 +5,11 @@ import time
 
 import pytest
 
+from edged.config.camera import CameraConfig
 from edged.outputs.alerts.rules import Observation, Rules
+from scripts.conveyor.scene import MODEL, Conveyor
 from tests.config.files import SMALLEST, load
+from tests.pipeline.rig import Rig
 from tests.support.history import Board, Clocks, at, event, listed
 
 NOON = at("2026-06-02T12:00:00Z")
@@ -90,6 +93,20 @@ VISIT = [
 )
 def test_a_rule_on_events(tmp_path, when, messages):
     assert Device(tmp_path, f"{{when: {{{when}}}}}").tells(*VISIT) == messages
+
+
+def test_a_zone_that_is_drawn_over_a_parked_object_alerts_only_a_rule_that_asks(tmp_path, request):
+    belt, rig = Conveyor(), Rig(model := request.getfixturevalue("load")(MODEL))
+    pictures = (belt.picture(min(index / 5, belt.parts[0].crosses_s)) for index in range(1000))
+    for _ in range(round(5 * belt.parts[0].crosses_s) + 15):
+        rig.show(next(pictures))
+    assert {(each.type, each.already_there) for each in rig.told} == {("appeared", False)}
+    zones = {"bay": {"points": [[0.45, 0], [0.55, 0], [0.55, 1], [0.45, 1]]}}
+    rig.camera.configure(CameraConfig(source="0", zones=zones), {"": model})
+    for _ in range(15):
+        rig.show(next(pictures))
+    rules = {"plain": "{when: {zone: bay}}", "asking": "{when: {zone: bay, already_there: true}}"}
+    assert [len(Device(tmp_path / name, rule).tells(*rig.told)) for name, rule in rules.items()] == [0, 1]
 
 
 def test_the_cooldown_outlasts_restarts_and_no_step_of_the_clock_moves_it(tmp_path):

@@ -188,3 +188,43 @@ def test_each_stay_that_reaches_linger_s_is_told_once(fps):
     entered, lingered = watcher.events[1:3]
     assert (lingered.zone, lingered.track) == ("mat", 1)
     assert lingered.duration_s == pytest.approx(4) == lingered.position_s - entered.position_s
+
+
+AWAY = {"mat": {"points": [[0.7, 0.6], [0.9, 0.6], [0.9, 1]]}}
+WAITING = {"mat": MAT["mat"] | {"linger_s": 20}}
+
+
+def parked_later(zones):
+    """It came after the start, so its track was not `already_there`."""
+    watcher = Watcher(zones=zones)
+    watcher.hold(2)
+    watcher.walk(steps(0.1, 0.5, 15) + fidgeting(0.5, 60))
+    watcher.events.clear()
+    return watcher
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "told"),
+    [
+        ({}, WAITING, [("entered", True), ("lingered", True), ("exited", False)]),
+        (AWAY, WAITING, [("entered", True), ("lingered", True), ("exited", False)]),
+        (MAT, AWAY, [("exited", True)]),
+        (
+            MAT,
+            {"mat": {"points": [[0.3, 0.6], [0.6, 0.6], [0.6, 1], [0.3, 1]], "linger_s": 20}},
+            [("lingered", False), ("exited", False)],
+        ),
+    ],
+)
+def test_what_an_edit_causes_for_a_standing_object_says_that_it_was_already_there(before, after, told):
+    watcher = parked_later(before)
+    watcher.scene.configure(camera(zones=after))
+    watcher.walk(fidgeting(0.5, 125) + steps(0.5, 0.1, 15))
+    assert [(event.type, event.already_there) for event in watcher.events] == told
+
+
+def test_an_object_that_walks_into_a_new_zone_was_not_already_there():
+    watcher = parked_later({})
+    watcher.scene.configure(camera(zones=AWAY))
+    watcher.walk(steps(0.5, 0.85, 15) + [0.85] * 5)
+    assert [(event.type, event.already_there) for event in watcher.events] == [("entered", False)]
