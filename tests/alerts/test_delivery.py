@@ -17,12 +17,13 @@ from pydantic import SecretStr
 
 import edged
 from edged.config.camera import CameraConfig
+from edged.core import backoff
 from edged.core.frame import Picture
 from edged.core.prediction import Detection
 from edged.outputs.alerts import output as alerts_output
-from edged.outputs.alerts import sender
+from edged.outputs.alerts import sender, services
 from edged.outputs.alerts.output import AlertsOutput
-from edged.outputs.alerts.services import Notification, send
+from edged.outputs.alerts.services import Answer, Notification, send
 from scripts.conveyor.scene import MODEL
 from tests.config.files import SMALLEST, load
 from tests.support import needs, process
@@ -137,10 +138,10 @@ def test_pictures_show_the_object_obey_privacy_and_follow_live_edits(tmp_path, b
         daemon.write(config | {"alerts": {"many": many, "later": gone}})
         assert daemon.reload() is None
         service.answer = 200
-        assert [(each["title"], each["pictures"]) for each in map(service.wait, (3, 4))] == [
-            ("many on box", []),
-            ("later on box", []),
-        ]
+        assert {each["title"]: each["pictures"] for each in map(service.wait, (3, 4))} == {
+            "many on box": [],
+            "later on box": [],
+        }
         wait_for(lambda: not list(daemon.state_dir.rglob("*.jpg")), "the pictures to be deleted")
         assert len(service.accepted) == 4
         assert {*(tmp_path / "types").read_text().split()} == {"appeared", "crossed", "left"}
@@ -315,3 +316,120 @@ def test_a_service_that_will_not_take_the_picture_gets_the_words(tmp_path, broke
         alert = {"when": CROSSING, "cooldown_s": 3600, "picture": True, "send": service.address}
         with Daemon(tmp_path, conveyor_config(broker, clip.path) | {"alerts": {"part": alert}}):
             assert (service.wait()["pictures"], service.tries) == ([], sender.UNFIT_TRIES + 1)
+
+
+def appear(wiring, *labels):
+    wiring.events([event(time.time(), "appeared", label=label) for label in labels])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("status", [413, 500])
+def test_an_alert_that_is_always_refused_holds_up_no_other_also_through_a_kill(
+    tmp_path, broker, clip, status
+):
+    with Receiver(lambda body: status if b"odd on box" in body else 200) as service:
+        once = {"when": CROSSING, "cooldown_s": 3600, "send": service.address}
+        config = conveyor_config(broker, clip.path) | {"alerts": {"odd": once, "plain": once}}
+        with Daemon(tmp_path, config) as daemon:
+            daemon.health(lambda health: health["alerts"]["plain"]["sent"])
+            assert f"it answered {status}" in daemon.problem("alerts.odd")
+            daemon.kill()
+            service.answer = 200
+            daemon.start()
+            service.wait(2)
+            assert daemon.stop() == 0
+        assert [each["title"] for each in service.accepted] == ["plain on box", "odd on box"]
+
+
+@pytest.fixture
+def outbox(wired, monkeypatch):
+    """Starts a sender whose waits end only when the test skips them. Its child's work is done in place."""
+    tried, refused, clock = [], set(), SimpleNamespace(monotonic=lambda: now_s)
+    now_s = 0.0
+
+    def answer(_, notification):
+        tried.append(label := notification.body.split()[1])
+        return Answer(label not in refused, "it refused the alert")
+
+    def start():
+        rules = {"pets": {"label": ["cat", "dog"]}, "wild": {"label": "fox"}}
+        wiring = wired({name: {"when": when, "send": service.address} for name, when in rules.items()})
+
+        def skip(seconds):
+            nonlocal now_s
+            now_s += seconds
+            wiring.until(lambda: wiring.outputs[0].idle)
+
+        wiring.skip, wiring.tried, wiring.refused = skip, tried, refused
+        return wiring
+
+    monkeypatch.setattr(backoff, "time", clock)
+    monkeypatch.setattr(services, "_send", answer)
+    monkeypatch.setattr(services, "Child", lambda _, work, limit: SimpleNamespace(result=work))
+    with Receiver() as service:
+        yield start
+
+
+def test_alerts_that_passed_a_refused_one_are_not_repeated_after_a_restart(outbox):
+    (wiring := outbox()).refused.add("cat")
+    appear(wiring, "cat", *["dog"] * 150)
+    for seconds in (0, 2):
+        wiring.skip(seconds)
+    assert wiring.tried.count("dog") == 150
+    assert "it refused the alert" in wiring.problem("alerts.pets")
+    wiring.close()
+    wiring.refused.clear()
+    wiring.tried.clear()
+    (wiring := outbox()).skip(0)
+    assert wiring.tried == ["cat"]
+    assert (wiring.outputs[0].health()["alerts"]["pets"]["sent"], wiring.problem("alerts.pets")) == (1, None)
+
+
+def test_a_new_alert_does_not_wait_for_the_next_try_of_a_refused_one(outbox):
+    (wiring := outbox()).refused.add("cat")
+    appear(wiring, "cat")
+    for _ in range(8):
+        wiring.skip(120)
+    appear(wiring, "dog")
+    wiring.skip(0)
+    assert "dog" in wiring.tried
+
+
+def test_a_rule_whose_alerts_are_all_refused_holds_up_no_other_rule(outbox):
+    (wiring := outbox()).refused.add("cat")
+    appear(wiring, *["cat"] * 20, "fox")
+    for seconds in (0, 2):
+        wiring.skip(seconds)
+    assert "fox" in wiring.tried
+
+
+def test_a_dead_service_is_tried_seldom_and_then_gets_each_alert_once(outbox):
+    (wiring := outbox()).refused.update(("cat", "dog"))
+    appear(wiring, "cat", *["dog"] * 49)
+    for _ in range(30):
+        wiring.skip(20)
+    assert len(wiring.tried) <= 2 * 11  # Waits of 2, 4, ... 120 s allow eleven tries in ten minutes.
+    wiring.tried.clear()
+    wiring.refused.remove("dog")
+    for _ in range(3):
+        wiring.skip(120)
+    assert wiring.tried.count("dog") == 49
+
+
+def test_no_more_alerts_pass_a_refused_one_than_the_receipts_can_hold(outbox, monkeypatch):
+    for module, name, value in (
+        (sender, "MAX_AHEAD", 5),
+        (sender, "BATCH", 1),
+        (services, "MAX_RECEIPTS", 10),
+    ):
+        monkeypatch.setattr(module, name, value)
+    (wiring := outbox()).refused.add("cat")
+    appear(wiring, "cat", *["dog"] * 40)
+    for seconds in (0, 2):
+        wiring.skip(seconds)
+    assert wiring.tried.count("dog") == 5
+    wiring.refused.clear()
+    wiring.skip(120)
+    (receipts,) = (wiring.device.config.state_dir / "alerts").iterdir()
+    assert wiring.tried.count("dog") == 40
+    assert 10 <= len(receipts.read_bytes().split()) <= 21

@@ -18,7 +18,7 @@ from edged.core.payloads import Json
 
 ANSWER_S = 15.0  # Giving up on a slow service that then delivers would send the alert twice.
 MAX_SEND_S = 60
-MAX_RECEIPTS = 100
+MAX_RECEIPTS = 5000  # The file is cut back to these when it has twice as many.
 
 
 class Notification(NamedTuple):
@@ -69,6 +69,13 @@ def send(address: SecretStr, notification: Notification, receipts: Path | None =
         return Answer(False, error.problem)
 
 
+def read_receipts(receipts: Path) -> list[str]:
+    """The ids of the alerts that an address was last sent."""
+    with suppress(OSError):
+        return receipts.read_text("ascii", "ignore").split()
+    return []
+
+
 def _unusable(addresses: Sequence[SecretStr]) -> list[SecretStr]:
     from apprise import Apprise
 
@@ -82,10 +89,12 @@ def _once(work: Callable[[], Answer], alert_id: str, receipts: Path) -> Answer:
         make_private_folder(receipts.parent)
         with open(receipts, "a+b", buffering=0, opener=private_opener) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            sent = receipts.read_bytes().split()[-MAX_RECEIPTS:]
-            if (answer := _ACCEPTED if alert_id.encode() in sent else work()).is_sent:
-                file.truncate(0)
-                file.write(b"\n".join([*sent, alert_id.encode()]))
+            sent = read_receipts(receipts)
+            if (answer := _ACCEPTED if alert_id in sent else work()).is_sent:
+                if len(sent) >= 2 * MAX_RECEIPTS:
+                    file.truncate(0)
+                    file.write("\n".join(sent[-MAX_RECEIPTS:]).encode())
+                file.write(f"\n{alert_id}".encode())
                 os.fsync(file)
     return answer or work()
 
