@@ -14,7 +14,7 @@ class Command:
     """A request from the broker or the control socket. It is given one reply, on any thread."""
 
     name: str
-    camera: str | None  # None for all.
+    subject: str | None  # A camera, or None for all. For some commands, an event's id or an alert's name.
     reply: Callable[[Json | EdgedError], None]
     id: CommandId = None  # As its sender gave it.
     body: bytes = b""  # What the page posted with it.

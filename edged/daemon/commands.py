@@ -126,7 +126,7 @@ class Commands:
         start_saving(self._device, command)
 
     def _picture(self, command: Command) -> None:
-        subject = undrawn.find_subject(self._device.config, command.camera or "")
+        subject = undrawn.find_subject(self._device.config, command.subject or "")
         camera = self._device.cameras[subject.camera]
         frame, report, jpegs = camera.frame, camera.report, []
         if frame and command.name == "picture":
@@ -136,15 +136,15 @@ class Commands:
         command.reply({"jpegs": frame and [base64.b64encode(each).decode() for each in jpegs]})
 
     def _test_alert(self, command: Command) -> None:
-        self._reply(command, self._alerts.test(command.camera or ""))
+        self._reply(command, self._alerts.test(command.subject or ""))
 
     def _marks(self, command: Command) -> None:
-        """Lists the marks, after making or undoing that of the event which stands in place of a camera."""
+        """Lists the marks, after making or undoing that of an event."""
 
         def carry_out() -> Json | EdgedError:
             try:
                 if change := CHANGES.get(command.name):
-                    change(self._device.log.reader, command.camera or "")
+                    change(self._device.log.reader, command.subject or "")
                 marks = load_marks(self._device)
             except EdgedError as error:
                 return error
@@ -155,11 +155,11 @@ class Commands:
 
     def _addressed(self, command: Command) -> list[Camera]:
         cameras = self._device.cameras
-        if command.camera is not None and command.camera not in cameras:
+        if command.subject is not None and command.subject not in cameras:
             raise EdgedError(
-                f"there is no camera named {command.camera!a:.70}{suggestion(command.camera, cameras)}"
+                f"there is no camera named {command.subject!a:.70}{suggestion(command.subject, cameras)}"
             )
-        return [cameras[command.camera]] if command.camera else list(cameras.values())
+        return [cameras[command.subject]] if command.subject else list(cameras.values())
 
     def _reply(self, command: Command, outcome: Json | EdgedError) -> None:
         """Replies once the statuses that the command changed are published, and its changes are on disk."""

@@ -78,8 +78,8 @@ class Control:
         if _peer(caller)[1] not in (0, os.geteuid()):  # Before reading, so that no stranger holds this up.
             reply(EdgedError("the daemon answers only root and its own user", fix="use sudo"))
         elif request := caller.recv(1024):
-            name, _, camera = request.decode(errors="replace").partition(" ")
-            self._on_command(Command(name, camera or None, reply))
+            name, _, subject = request.decode(errors="replace").partition(" ")
+            self._on_command(Command(name, subject or None, reply))
         else:
             caller.close()
 

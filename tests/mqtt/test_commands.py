@@ -25,7 +25,7 @@ def test_retained_and_malformed_commands_are_ignored_and_logged(broker, start, c
     heard.publish(TOPIC, {"command": "Resume"})
 
     wait_for(lambda: len(device.commands) >= 2)
-    assert [(each.name, each.camera) for each in device.commands] == [("pause", "door"), ("resume", None)]
+    assert [(each.name, each.subject) for each in device.commands] == [("pause", "door"), ("resume", None)]
     for command in device.commands:
         command.reply({})
     wait_for(lambda: len(heard.values("reply")) == 3)
