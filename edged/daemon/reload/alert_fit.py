@@ -97,7 +97,8 @@ def _of_rule(alert: AlertConfig, offers: list[Offer], config: Config) -> Iterato
         yield ("when", "under"), "name the camera, since a count is of one"
     if isinstance(when.score, Range) and when.score.over >= 1:
         yield ("when", "score"), "a score is at most 1; write 80% as 0.8"
-    if not any(_share_hours(alert, config.cameras[offer["camera"][0]], config) for offer in offers):
+    cameras = {offer["camera"][0] for offer in offers}
+    if not any(_share_hours(alert, config.cameras[name], config) for name in cameras):
         yield ("hours",), "its camera is closed throughout these hours"
 
 
