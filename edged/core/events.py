@@ -45,7 +45,7 @@ class Event:
     direction: Direction | None = None
     previous: str | None = None
     already_there: bool | None = None  # The track's object stood there when the camera was first looked at.
-    found_inside: bool | None = None  # It stood in this zone then, so its entry was not seen.
+    found_inside: bool | None = None  # It stood in this zone then or when that was drawn: no entry was seen.
     speed_kmh: float | None = None
     kind: str | None = None  # What a second model takes the object for.
     kind_score: float | None = None

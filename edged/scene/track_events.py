@@ -33,6 +33,7 @@ class TrackEvents:
         self._lines: dict[str, LineWatch] = {}
         # The zones whose border an edit may have taken across the object, and where that has stood since.
         self._redrawn: dict[str, Box] = {}
+        self._found_inside: dict[str, bool | None] = {}  # For the latest stay in each zone.
         self.configure(config)
 
     @property
@@ -105,12 +106,12 @@ class TrackEvents:
         event = partial(event, already_there=self._already_there or zone in self._redrawn)
         if passage.lingers:
             return event("lingered")
-        began_s = passage.sighting.moment.position_s - (passage.stayed_s or 0.0)
-        found_inside = (self._already_there and began_s < self._first.moment.position_s + 1e-6) or None
         if passage.stayed_s is None:
-            return event("entered", found_inside=found_inside)
+            is_first = passage.sighting.moment.position_s < self._first.moment.position_s + 1e-6
+            self._found_inside[zone] = (self._already_there and is_first) or zone in self._redrawn or None
+            return event("entered", found_inside=self._found_inside[zone])
         why = reason if reason == "interrupted" else None
-        return event("exited", found_inside=found_inside, reason=why, speed_kmh=passage.speed_kmh)
+        return event("exited", found_inside=self._found_inside[zone], reason=why, speed_kmh=passage.speed_kmh)
 
     def _crossing(self, line: str, crossing: Crossing) -> Event:
         way_in = self._config.lines[line].way_in

@@ -223,6 +223,14 @@ def test_what_an_edit_causes_for_a_standing_object_says_that_it_was_already_ther
     assert [(event.type, event.already_there) for event in watcher.events] == told
 
 
+def test_a_zone_that_is_drawn_around_an_object_counts_no_entry_and_no_stay_for_it():
+    watcher = parked_later({})
+    watcher.scene.configure(camera(zones=MAT))
+    watcher.walk(fidgeting(0.5, 20) + steps(0.5, 0.1, 15) + steps(0.1, 0.5, 15) + steps(0.5, 0.1, 15))
+    counted = [event.is_entry or event.whole_stay_s is not None for event in watcher.events]
+    assert counted == [False, False, True, True]
+
+
 def test_an_object_that_walks_into_a_new_zone_was_not_already_there():
     watcher = parked_later({})
     watcher.scene.configure(camera(zones=AWAY))
