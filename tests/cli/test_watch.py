@@ -54,7 +54,7 @@ def test_results_and_events_are_shown_and_the_daemon_stays_connected(tmp_path, b
         broker.start()
         wait_for(lambda: text.log.count("device  status  online") == 2)
         text.process.send_signal(signal.SIGINT)
-        assert text.process.wait() == 0
+        assert text.process.wait(60) == 0
 
 
 def test_without_a_broker_it_says_why(tmp_path):

@@ -1,5 +1,7 @@
+import fcntl
 import itertools
 import socket
+import termios
 import threading
 import time
 import tracemalloc
@@ -119,6 +121,8 @@ def test_a_link_that_dies_in_silence_is_given_up_in_time_to_be_back_within_ten_s
             while now - died_at < 60:
                 dead.send(Message("result", bytes(300)))
                 dead.wait(0.001, None)
+                # The kernel's late ACK takes real time, and would count as progress seconds later.
+                wait_for(lambda: not any(fcntl.ioctl(connection.socket, termios.TIOCOUTQ, bytes(4))))
                 now += 0.2
         dead.close(politely=False)
     assert 5 < now - died_at < 9
