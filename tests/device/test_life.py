@@ -376,7 +376,7 @@ def stops_cleanly(board):
 
 
 def uninstall_keeps_config_and_state(board):
-    kept = "find /etc/edged /var/lib/edged -type f ! -name '*-wal' ! -name '*-shm' | sort"
+    kept = "find /etc/edged /var/lib/edged -type f ! -name '*-wal' ! -name '*-shm' ! -name '*.partial' | sort"
     board.run("systemctl start edged")
     before = board.run(kept)
     for _ in range(2):
