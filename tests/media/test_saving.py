@@ -2,9 +2,9 @@
 
 import json
 import subprocess
+from contextlib import suppress
 
 import av
-import numpy as np
 import pytest
 from PIL import Image
 
@@ -32,14 +32,8 @@ def history(daemon):
 
 
 @pytest.mark.slow
-def test_each_visit_has_its_picture_and_clip_from_the_detail_stream(tmp_path, broker, clip, rtsp):
-    larger = tmp_path / "larger.mp4"
-    options = ["-vf", "scale=960:540", "-preset", "ultrafast", "-g", "15"]
-    subprocess.run([needs.program("ffmpeg"), "-v", "error", "-i", clip.path, *options, larger], check=True)
-    config, heard = (
-        conveyor_config(broker, clip.path, save=BOTH, detail=str(larger), loop=False),
-        broker.subscribe(),
-    )
+def test_each_visit_has_its_picture_and_clip(tmp_path, broker, clip):
+    config, heard = conveyor_config(broker, clip.path, save=BOTH, loop=False), broker.subscribe()
     with Daemon(tmp_path, config) as daemon:
         assert daemon.process.wait(60) == 0
     left = [event for event in heard.values("event") if event["type"] == "left"]
@@ -47,12 +41,39 @@ def test_each_visit_has_its_picture_and_clip_from_the_detail_stream(tmp_path, br
     assert not any("picture" in event for event in heard.values("event") if event["type"] != "left")
     with edged.Model(MODEL) as model:
         for event in left:
-            picture = np.asarray(Image.open(daemon.state_dir / "media" / event["picture"]))
-            assert picture.shape == (540, 960, 3)
-            assert any(found.label == event["label"] for found in model(picture).detections)
+            assert shows(model, daemon.state_dir / "media" / event["picture"], event)
             with av.open(daemon.state_dir / "media" / event["clip"]) as video:
-                assert video.streams.video[0].width == 960
                 assert video.duration / 1e6 > event["duration_s"]
+
+
+@pytest.mark.slow
+def test_a_visits_picture_and_clip_are_from_the_detail_stream(tmp_path, broker, clip, rtsp):
+    """One program sends both streams, as a camera does. At a moment when one lags, `source` stands in."""
+    ffmpeg, larger = [needs.program("ffmpeg"), "-v", "error"], tmp_path / "larger.mp4"
+    options = ["-vf", "scale=960:540", "-preset", "ultrafast", "-g", "15"]
+    subprocess.run([*ffmpeg, "-i", clip.path, *options, larger], check=True)
+    subprocess.run([*ffmpeg, "-i", clip.path, *options[2:], smaller := tmp_path / "smaller.mp4"], check=True)
+    for video in (smaller, larger):
+        ffmpeg += ["-re", "-stream_loop", -1, "-i", video]
+    for number, path in enumerate(("camera", "large")):
+        ffmpeg += ["-map", number, "-c", "copy", "-f", "rtsp", "-rtsp_transport", "tcp", rtsp.url(path)]
+    config, heard = (
+        conveyor_config(broker, rtsp.url(), save=BOTH, detail=rtsp.url("large")),
+        broker.subscribe(),
+    )
+    media = tmp_path / "state/media"
+
+    def is_large(event):
+        with suppress(OSError, av.FFmpegError, KeyError), av.open(media / event["clip"]) as video:
+            return (Image.open(media / event["picture"]).size, video.streams.video[0].width) == (
+                (960, 540),
+                960,
+            )
+
+    with process.Process(ffmpeg, tmp_path / "ffmpeg.log"), Daemon(tmp_path, config):
+        event = wait_for(lambda: next(filter(is_large, heard.values("event")), None), timeout=120)
+    with edged.Model(MODEL) as model:
+        assert any(found.label == event["label"] for found in model(media / event["picture"]).detections)
 
 
 @pytest.mark.slow
