@@ -96,7 +96,7 @@ class Parking:
 
 
 class FirstFrame:
-    """The first frame after a start or an interruption."""
+    """The first frame after a start, an interruption, or an edit of what is detected."""
 
     def __init__(self, position_s: float, appearance: Appearance | None) -> None:
         self._position_s = position_s

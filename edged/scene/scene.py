@@ -93,6 +93,8 @@ class Scene:
         unmerged = self._config.merge.keys() - config.merge.keys()
         if _detection_settings(config) != _detection_settings(self._config):
             self.recheck_parked()
+        if (config.objects, config.mask) != (self._config.objects, self._config.mask):
+            self._first_frame = None
         self._config, self._mask = config, MotionMask()  # What now counts may have stood there all along.
         events: list[Event] = []
         for track in list(self._tracker.tracks):
@@ -109,7 +111,11 @@ class Scene:
         return tuple(events)
 
     def recheck_parked(self) -> None:
-        """Ends each parked track in time unless it is detected again, however unchanged its place is."""
+        """Finds out anew what stands still, since the detections are no longer made as they were.
+
+        A parked track ends in time unless it is detected again. What is newly detected was already there.
+        """
+        self._first_frame = None
         for track in self._tracker.tracks:
             track.parking.forget()
 

@@ -158,6 +158,48 @@ def test_the_first_picture_tells_whether_a_car_that_is_detected_late_was_there(f
     assert [event.already_there for event in watcher.events] == [already_there]
 
 
+@pytest.mark.parametrize(
+    "hiding",
+    [
+        {"objects": ["person"]},
+        {"threshold": 0.9},
+        {"min_size": 0.5},
+        {"ignore": [[[0.3, 0.4], [0.7, 0.4], [0.7, 1], [0.3, 1]]]},
+    ],
+    ids=lambda keys: next(iter(keys)),
+)
+def test_a_standing_object_that_an_edit_lets_count_was_already_there(hiding):
+    watcher = Watcher(2, **hiding)
+    watcher.hold(2, rgb=EMPTY)
+    watcher.hold(70, car(), rgb=TAKEN)
+    watcher.scene.configure(camera())
+    watcher.hold(2, car(), rgb=TAKEN)
+    watcher.hold(2, car(), thing(0.15), rgb=painted((car(), RED), (thing(0.15), BLUE)))
+    told = [(event.label, event.already_there) for event in watcher.events]
+    assert told == [("car", True), ("person", False)]
+
+
+@pytest.mark.parametrize("cause", ["a mask is taken away", "a model is replaced or a mark undone"])
+def test_a_standing_object_that_an_edit_reveals_was_already_there(cause):
+    is_masked = "mask" in cause
+    watcher = Watcher(2, mask=[[[0.3, 0.4], [0.7, 0.4], [0.7, 1], [0.3, 1]]] if is_masked else [])
+    watcher.hold(70, rgb=EMPTY if is_masked else TAKEN)
+    if is_masked:
+        watcher.scene.configure(camera())
+    else:
+        watcher.scene.recheck_parked()
+    watcher.hold(2, car(), rgb=TAKEN)
+    assert [event.already_there for event in watcher.events] == [True]
+
+
+def test_someone_who_turns_up_at_an_edit_that_reveals_nothing_was_not_already_there():
+    watcher = Watcher()
+    watcher.hold(3)
+    watcher.scene.configure(camera(lines=GATE))
+    watcher.hold(1, thing(0.2))
+    assert [event.already_there for event in watcher.events] == [False]
+
+
 @pytest.mark.parametrize("from_the_start", [True, False])
 def test_every_event_of_a_track_says_whether_it_was_already_there(from_the_start):
     watcher = Watcher(zones={"drive": {"points": [[0, 0], [1, 0], [1, 1], [0, 1]], "linger_s": 2}})
