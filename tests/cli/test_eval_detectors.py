@@ -220,6 +220,17 @@ def test_the_exports_of_labelling_tools_are_scored_as_they_are(tool, found_by_ss
     assert (summary["samples"], summary["map50"], list(summary["per_class"])) == (1, 1, ["cat"])
 
 
+@pytest.mark.parametrize("split", ["", "val"])
+def test_a_copy_of_a_picture_among_the_label_files_does_not_count_again(split, found_by_ssd):
+    for folder in ("images", "labels"):
+        Path("set", split, folder).mkdir(parents=True)
+        shutil.copyfile(needs.shared("data/images/cats_and_dogs.jpg"), Path("set", split, folder, "a.jpg"))
+    Path("set", split, "labels/a.txt").write_text(found_by_ssd)
+    Path("set/classes.txt").write_text(NAMES)
+    (summary,) = run_json("eval", needs.shared(needs.SSD), "set")
+    assert (summary["samples"], summary["map50"]) == (1, 1)
+
+
 @settings(max_examples=60)
 @given(
     st.lists(st.sampled_from([*"=#. \n\0/~", "names", "train", "valid", "obj.data", "x" * 300])).map("".join)

@@ -46,7 +46,9 @@ class YoloDataset:
         """The path of each picture."""
         for source in self.sources:
             if is_folder(source):
-                yield from walk(source, pictures.SUFFIXES, on_error)
+                # Some tools put a copy of each picture beside its label file.
+                copies = {os.path.realpath(source / "labels")} if is_folder(source / "images") else set()
+                yield from walk(source, pictures.SUFFIXES, on_error, frozenset(copies))
                 continue
             for line in read_text(source, MAX_LIST_BYTES).split("\n"):
                 if name := line.strip():
