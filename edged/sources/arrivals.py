@@ -89,9 +89,10 @@ def dozing(
         step_s, last_s = arrival.position_s - last_s, arrival.position_s
         if dozed and step_s > 2.5 * last_step_s:
             doze_s /= 2  # Frames are missing, so a buffer on the way may be too small.
-        waits = waits + 1 if arrival.arrived - asked > step_s / 2 else 0
-        if waits > 1:  # One may have been for the CPU.
-            prompt, dozed = arrival, False
+        if arrival.arrived - asked > step_s / 2:
+            waits += 1  # Since the last doze, and not in a row, because packets may come in bunches.
+            if waits > 1:  # One may have been for the CPU.
+                prompt, dozed = arrival, False
         late_s = arrival.arrived - prompt.arrived - (arrival.position_s - prompt.position_s) if prompt else 0
         # With no timestamps, positions are the times of reading.
         may_doze = arrival.packet.pts is not None and late_s < step_s < doze_s / 2
@@ -101,7 +102,7 @@ def dozing(
             yield arrival
         if may_doze and is_idle() and prompt and arrival.arrived - prompt.arrived < SYNC_EVERY_S:
             is_needed.wait(doze_s)
-            dozed = True
+            dozed, waits = True, 0
         last_step_s, asked = step_s, time.monotonic()
 
 
