@@ -59,7 +59,7 @@ VISIT = [
     event(NOON, "classified", kind="Postman"),
     event(NOON, "entered", zone="step"),
     event(NOON, way="in"),
-    event(NOON, "lingered", zone="step", duration_s=30),
+    event(NOON, "lingered", zone="step", duration_s=29.9999),
     event(NOON, "exited", zone="step", duration_s=40, speed_kmh=54.2),
     event(NOON, "exited", zone="lawn", duration_s=1),
     event(NOON, "left", duration_s=200, reason="gone"),

@@ -155,7 +155,7 @@ def is_among(value: object, wanted: Sequence[object] | None) -> bool:
 def duration_words(seconds: float) -> str:
     """A length of time, as in 45 s or 10 min."""
     unit, length_s = ("h", 3600) if seconds >= 7200 else ("min", 60) if seconds >= 120 else ("s", 1)
-    return f"{seconds // length_s:.0f} {unit}"
+    return f"{round(seconds) // length_s} {unit}"
 
 
 def _identity(when: When) -> str:
