@@ -85,6 +85,13 @@ class Appearance:
         """What the box shows now, to compare later frames with."""
         return Template(box, cells_in(self.thumbnail, box).copy(), self._brightness)
 
+    def is_unchanged(self, box: Box, earlier: Pixels) -> bool:
+        """Whether the box shows what it did in a recent thumbnail. Unlike a template, it may be tiny."""
+        if earlier.shape != self.thumbnail.shape:
+            return False
+        cells = cells_in(cv2.absdiff(self.thumbnail, earlier) > CHANGED, box)
+        return bool(np.count_nonzero(cells) < MOVING_SHARE * cells.size)
+
     def is_blind_to(self, template: Template) -> bool:
         """Whether darkness or glare has washed the template's box out, so that it says nothing."""
         darker, brighter = sorted((self._brightness, template.brightness))
@@ -117,6 +124,11 @@ class MotionMask:
         self._previous: Pixels = np.empty((0, 0), np.uint8)
         self._background: NDArray[np.float32] = np.empty((0, 0), np.float32)
         self._position_s = 0.0
+
+    @property
+    def background(self) -> Pixels | None:
+        """What the frames have long shown, once there has been one."""
+        return self._background.round().astype(np.uint8) if self._background.size else None
 
     def update(self, thumbnail: Pixels, position_s: float, boxes: Sequence[Box]) -> list[Activity]:
         """Takes the next frame, and says what happens in each box."""

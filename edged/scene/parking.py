@@ -1,8 +1,10 @@
 """Objects that stay in one place: those that are parked, and those that were there from the start."""
 
 from collections.abc import Sequence
+from math import inf
 
-from edged.core.geometry import Box, iou, share_inside
+from edged.core.frame import Pixels, cells_in
+from edged.core.geometry import Box, Mask, bounding_box, iou, share_inside
 from edged.scene.appearance import Appearance, Template
 from edged.scene.candidates import SURE_SCORE, Candidate
 from edged.scene.timing import Sighting
@@ -96,7 +98,7 @@ class Parking:
 
 
 class FirstFrame:
-    """The first frame after a start, an interruption, or an edit of what is detected."""
+    """The first frame after a start or an interruption."""
 
     def __init__(self, position_s: float, appearance: Appearance | None) -> None:
         self._position_s = position_s
@@ -112,6 +114,31 @@ class FirstFrame:
             return True
         then = self._thumbnail
         return bool(appearance and then is not None and appearance.template(last.box).matches(then))
+
+
+class BeforeEdit:
+    """What a camera had long shown when an edit changed what is detected. `mask` was blank in it.
+
+    The first frame after the edit would not do, since someone may be coming in just then.
+    """
+
+    def __init__(self, background: Pixels, mask: Mask) -> None:
+        self._background, self._mask = background, mask
+        self._position_s = inf  # Of the first frame after the edit.
+
+    def complete(self, position_s: float, thumbnail: Pixels) -> None:
+        """Takes a frame after the edit. The first one must stand in for what the mask hid."""
+        if self._position_s == inf and thumbnail.shape == self._background.shape:
+            self._position_s = position_s
+            for box in map(bounding_box, self._mask):
+                cells_in(self._background, box)[:] = cells_in(thumbnail, box)
+
+    def showed(self, sightings: Sequence[Sighting], appearance: Appearance | None) -> bool:
+        """Whether the object of these sightings stands still, and stood there then."""
+        first, last = sightings[0], sightings[-1]
+        if shift(first.box, last.box) >= AWAY or first.moment.position_s - self._position_s > TRUSTED_S:
+            return False
+        return bool(appearance and appearance.is_unchanged(last.box, self._background))
 
 
 def shift(a: Box, b: Box) -> float:

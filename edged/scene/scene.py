@@ -12,7 +12,7 @@ from edged.scene.appearance import Appearance, MotionMask
 from edged.scene.candidates import WEAK_SHARE, Candidate, candidates
 from edged.scene.debounce import UNKNOWN, LabelDebounce
 from edged.scene.labels import dropped_labels, is_listed, kept_classes, kept_segments, merged_label
-from edged.scene.parking import FOUND_PARK_S, FirstFrame
+from edged.scene.parking import FOUND_PARK_S, BeforeEdit, FirstFrame
 from edged.scene.timing import PATIENCE_S, SLACK, Moment, Sighting
 from edged.scene.track import UNKNOWN_SPEED, TrackState
 from edged.scene.track_events import Reason, TrackEvents
@@ -29,7 +29,7 @@ class Scene:
         self._tracker = Tracker()
         self._announced: dict[TrackState, TrackEvents] = {}
         self._debounce = LabelDebounce(camera, None, label)
-        self._first_frame: FirstFrame | None = None
+        self._earlier: FirstFrame | BeforeEdit | None = None  # Tells what was already there.
         self._mask = MotionMask()
         self.tracks: tuple[Track, ...] = ()
         self.dropped: tuple[str, ...] = ()  # The labels that `objects` left out of the latest frame.
@@ -93,8 +93,8 @@ class Scene:
         unmerged = self._config.merge.keys() - config.merge.keys()
         if _detection_settings(config) != _detection_settings(self._config):
             self.recheck_parked()
-        if (config.objects, config.mask) != (self._config.objects, self._config.mask):
-            self._first_frame = None
+        elif config.objects != self._config.objects:
+            self._note_edit()
         self._config, self._mask = config, MotionMask()  # What now counts may have stood there all along.
         events: list[Event] = []
         for track in list(self._tracker.tracks):
@@ -113,11 +113,11 @@ class Scene:
     def recheck_parked(self) -> None:
         """Finds out anew what stands still, since the detections are no longer made as they were.
 
-        A parked track ends in time unless it is detected again. What is newly detected was already there.
+        A track that is not detected again ends in time as `interrupted`, however unchanged its place is.
         """
-        self._first_frame = None
+        self._note_edit()
         for track in self._tracker.tracks:
-            track.parking.forget()
+            track.doubt()
 
     def interrupt(self) -> tuple[Event, ...]:
         """Ends all tracks, as when the camera is lost, paused or shut down."""
@@ -128,6 +128,11 @@ class Scene:
         """Makes a classifier's label unknown, as when its camera is lost or its model replaced."""
         return tuple(self._debounce.clear())
 
+    def _note_edit(self) -> None:
+        """Keeps what the camera has long shown, since an edit may make some of that count."""
+        if (background := self._mask.background) is not None:
+            self._earlier = BeforeEdit(background, self._config.mask)
+
     def _follow(
         self,
         detections: Sequence[Detection],
@@ -135,13 +140,15 @@ class Scene:
         regions: Sequence[Box],
         appearance: Appearance | None,
     ) -> tuple[tuple[Detection, ...], list[Event]]:
-        first_frame = self._first_frame = self._first_frame or FirstFrame(moment.position_s, appearance)
+        earlier = self._earlier = self._earlier or FirstFrame(moment.position_s, appearance)
+        if isinstance(earlier, BeforeEdit) and appearance:
+            earlier.complete(moment.position_s, appearance.thumbnail)
         found = candidates(detections, self._config, regions)
         if appearance:
             found = self._described(found, moment, appearance)
         reported = self._tracker.update(found, moment, regions, appearance)
         ended = self._tracker.remove_ended(self._config.tracking)
-        events = [event for track in ended for event in self._end(track, "gone")]
+        events = [e for track in ended for e in self._end(track, "interrupted" if track.in_doubt else "gone")]
         # What moved and was never followed stands for the two sightings that it should have had.
         self.speeds = [UNKNOWN_SPEED for track in ended if track.confirmation and track.was_seen_moving] * 2
         for track in list(self._tracker.tracks):
@@ -159,7 +166,7 @@ class Scene:
                 events += [event for sighting in evidence.sightings for event in visit.follow(sighting)]
                 track.number, track.confirmation = missed.number, None
             elif is_passed:
-                already_there = first_frame.showed(evidence.sightings, appearance)
+                already_there = earlier.showed(evidence.sightings, appearance)
                 if already_there and appearance:
                     track.parking.park_s = FOUND_PARK_S
                 events += self._announce(track, evidence.sightings, already_there)
@@ -197,7 +204,7 @@ class Scene:
         events = [event for track in self._tracker.tracks for event in self._end(track, "interrupted")]
         self._tracker.tracks.clear()
         self._mask = MotionMask()
-        self.tracks, self.speeds, self.due_s, self._first_frame = (), [], inf, None
+        self.tracks, self.speeds, self.due_s, self._earlier = (), [], inf, None
         return events
 
     def _list_tracks(self) -> None:
@@ -221,4 +228,5 @@ class Scene:
 
 
 def _detection_settings(config: CameraConfig) -> tuple[object, ...]:
-    return config.threshold, config.min_size, config.ignore, config.anchor, config.region, config.merge
+    places = config.ignore, config.mask, config.anchor, config.region
+    return config.threshold, config.min_size, config.merge, config.zoom, places

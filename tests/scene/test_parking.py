@@ -158,46 +158,59 @@ def test_the_first_picture_tells_whether_a_car_that_is_detected_late_was_there(f
     assert [event.already_there for event in watcher.events] == [already_there]
 
 
-@pytest.mark.parametrize(
-    "hiding",
-    [
-        {"objects": ["person"]},
-        {"threshold": 0.9},
-        {"min_size": 0.5},
-        {"ignore": [[[0.3, 0.4], [0.7, 0.4], [0.7, 1], [0.3, 1]]]},
-    ],
-    ids=lambda keys: next(iter(keys)),
-)
-def test_a_standing_object_that_an_edit_lets_count_was_already_there(hiding):
-    watcher = Watcher(2, **hiding)
+AROUND_CAR = [[[0.3, 0.4], [0.7, 0.4], [0.7, 1], [0.3, 1]]]
+HIDING = [
+    {"objects": ["person"]},
+    {"threshold": 0.9},
+    {"min_size": 0.1},
+    {"ignore": AROUND_CAR},
+    {"mask": AROUND_CAR},
+    {"region": [0, 0, 0.3, 1]},
+    {"zoom": False},
+]
+
+
+@pytest.mark.parametrize("hiding", HIDING, ids=lambda keys: next(iter(keys)))
+def test_an_edit_reveals_a_standing_car_as_already_there_but_not_someone_who_comes_just_then(hiding):
+    watcher, person = Watcher(**hiding), thing(0.15)
     watcher.hold(2, rgb=EMPTY)
-    watcher.hold(70, car(), rgb=TAKEN)
+    watcher.hold(65, rgb=EMPTY if "mask" in hiding else TAKEN)
     watcher.scene.configure(camera())
-    watcher.hold(2, car(), rgb=TAKEN)
-    watcher.hold(2, car(), thing(0.15), rgb=painted((car(), RED), (thing(0.15), BLUE)))
-    told = [(event.label, event.already_there) for event in watcher.events]
-    assert told == [("car", True), ("person", False)]
+    watcher.hold(2, car(), person, rgb=painted((car(), RED), (person, BLUE)))
+    assert {event.label: event.already_there for event in watcher.events} == {"car": True, "person": False}
 
 
-@pytest.mark.parametrize("cause", ["a mask is taken away", "a model is replaced or a mark undone"])
-def test_a_standing_object_that_an_edit_reveals_was_already_there(cause):
-    is_masked = "mask" in cause
-    watcher = Watcher(2, mask=[[[0.3, 0.4], [0.7, 0.4], [0.7, 1], [0.3, 1]]] if is_masked else [])
-    watcher.hold(70, rgb=EMPTY if is_masked else TAKEN)
-    if is_masked:
-        watcher.scene.configure(camera())
-    else:
-        watcher.scene.recheck_parked()
-    watcher.hold(2, car(), rgb=TAKEN)
+def test_a_standing_object_that_a_new_model_sees_was_already_there_however_small():
+    watcher, far = Watcher(), car(width=0.02, height=0.03)
+    watcher.hold(2, rgb=EMPTY)
+    watcher.hold(65, rgb=painted((far, RED)))
+    watcher.scene.recheck_parked()
+    watcher.hold(2, far, rgb=painted((far, RED)))
     assert [event.already_there for event in watcher.events] == [True]
 
 
-def test_someone_who_turns_up_at_an_edit_that_reveals_nothing_was_not_already_there():
-    watcher = Watcher()
-    watcher.hold(3)
-    watcher.scene.configure(camera(lines=GATE))
-    watcher.hold(1, thing(0.2))
-    assert [event.already_there for event in watcher.events] == [False]
+@pytest.mark.parametrize("hiding", HIDING, ids=lambda keys: next(iter(keys)))
+def test_a_car_that_an_edit_hides_has_not_gone(hiding):
+    zones = {"drive": {"points": [[0.2, 0.5], [0.8, 0.5], [0.8, 1], [0.2, 1]]}}
+    watcher = parked(zones=zones)
+    watcher.events[:] = watcher.scene.configure(camera(zones=zones, **hiding))
+    watcher.hold(20, rgb=TAKEN)
+    assert [(event.type, event.reason) for event in watcher.events] == [
+        ("exited", "interrupted"),
+        ("left", "interrupted"),
+    ]
+
+
+@pytest.mark.parametrize("goes", ["before", "after"])
+def test_a_car_that_goes_before_an_edit_or_is_seen_after_it_has_gone(goes):
+    watcher = parked()
+    if goes == "before":
+        watcher.hold(1, rgb=EMPTY)
+    watcher.scene.configure(camera(threshold=0.6))
+    if goes == "after":
+        watcher.hold(1, car(), rgb=TAKEN)
+    watcher.hold(20, rgb=EMPTY)
+    assert [event.reason for event in watcher.of("left")] == ["gone"]
 
 
 @pytest.mark.parametrize("from_the_start", [True, False])
