@@ -12,6 +12,7 @@ from edged.sources.timeline import CameraClock, Timeline
 MAX_LAG_S = 3.0  # More than a backlog may hold up the stream.
 MAX_BURST = 5  # Packets. The last of them waits for the decoding of the others.
 DOZE_S = 0.5
+GATE_S = 0.02  # A pause after an idle keyframe, or the gate and the reading would keep trading the GIL.
 SYNC_EVERY_S = 4.0  # While dozing, how often a packet is waited for, to learn when packets really come.
 _CATCH_UP_SPEED = 1.02  # Of segments. A little over real time, so that no delay lasts.
 _SKIPPING_SHARE = 0.25  # Of the time that a frame took: ample to read past those that came meanwhile.
@@ -103,6 +104,8 @@ def dozing(
         if may_doze and is_idle() and prompt and arrival.arrived - prompt.arrived < SYNC_EVERY_S:
             is_needed.wait(doze_s)
             dozed, waits = True, 0
+        elif dozed and arrival.is_intra and late_s < doze_s and is_idle():
+            is_needed.wait(GATE_S)
         last_step_s, asked = step_s, time.monotonic()
 
 

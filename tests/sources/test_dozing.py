@@ -15,7 +15,8 @@ class Link:
     They are delivered `bunch` at a time, as over Wi-Fi.
     """
 
-    def __init__(self, monkeypatch, speed=1.0, room_s=60.0, pts=0, idle=True, bunch=1):
+    def __init__(self, monkeypatch, speed=1.0, room_s=60.0, pts=0, idle=True, bunch=1, group=math.inf):
+        self.group, self.pauses = group, 0
         self.now, self.wake_ups, self.lags_s = 0.0, 0, []
         monkeypatch.setattr(arrivals, "time", SimpleNamespace(monotonic=lambda: self.now))
         packets = dozing(self._packets(speed, room_s, pts, bunch), lambda: idle, self)
@@ -23,6 +24,7 @@ class Link:
 
     def wait(self, seconds):
         self.now, self.wake_ups = self.now + seconds, self.wake_ups + 1
+        self.pauses += seconds == arrivals.GATE_S
 
     def _packets(self, speed, room_s, pts, bunch):
         packet = SimpleNamespace(pts=pts, is_keyframe=False)
@@ -31,7 +33,7 @@ class Link:
                 self.wait(-lag_s)
             if lag_s <= room_s:
                 self.lags_s.append(lag_s)
-                yield Arrival(packet, index, index / 25, 1000 + self.now, self.now)
+                yield Arrival(packet, index, index / 25, 1000 + self.now, self.now, index % self.group == 0)
 
 
 @pytest.mark.parametrize("speed", [0.98, 1, 1.02])
@@ -48,6 +50,11 @@ def test_it_dozes_although_packets_come_in_bunches(monkeypatch, bunch):
     link = Link(monkeypatch, bunch=bunch)
     assert (link.wake_ups < 4 * 30, max(link.lags_s) < 0.65) == (True, True)
     assert [each.arrived for each in link.read] == pytest.approx([n / 25 for n in range(750)], abs=0.15)
+
+
+def test_it_pauses_for_the_gate_after_keyframes_and_keeps_up_however_many_there_are(monkeypatch):
+    assert 10 < Link(monkeypatch, group=50).pauses <= 15
+    assert max(Link(monkeypatch, group=1, speed=1.02).lags_s) < 0.65
 
 
 @pytest.mark.parametrize("keys", [{"idle": False}, {"pts": None}])
