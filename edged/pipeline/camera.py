@@ -297,7 +297,7 @@ class Camera:
         with self._lock:
             if (own := tuple(mark for mark in marks if mark.camera == self.name)) != self.marks.marks:
                 self.marks.replace(own, [track.number for track in self._scene.tracks])
-                self._scene.recheck_parked()
+                self._scene.detection_changed()
                 self._gate.look_again()
 
     def configure(self, config: CameraConfig, models: Mapping[str, Model]) -> None:
@@ -312,7 +312,7 @@ class Camera:
                 self._clear_labels()
             if model is not self.model or not same_view:
                 closed += self._scene.clear_label()
-                self._scene.recheck_parked()
+                self._scene.detection_changed()
             if model is not self.model or unseen_settings(config) != unseen_settings(old):
                 self.unseen = UnseenCheck(config)
             self.config, self.model = config, model

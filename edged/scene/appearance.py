@@ -86,7 +86,7 @@ class Appearance:
         return Template(box, cells_in(self.thumbnail, box).copy(), self._brightness)
 
     def is_unchanged(self, box: Box, earlier: Pixels) -> bool:
-        """Whether the box shows what it did in a recent thumbnail. Unlike a template, it may be tiny."""
+        """Whether the box shows what it did in a recent thumbnail. Unlike `matches`, it takes tiny boxes."""
         if earlier.shape != self.thumbnail.shape:
             return False
         cells = cells_in(cv2.absdiff(self.thumbnail, earlier) > CHANGED, box)
@@ -127,7 +127,7 @@ class MotionMask:
 
     @property
     def background(self) -> Pixels | None:
-        """What the frames have long shown, once there has been one."""
+        """The running average of the thumbnails, or None before the first."""
         return self._background.round().astype(np.uint8) if self._background.size else None
 
     def update(self, thumbnail: Pixels, position_s: float, boxes: Sequence[Box]) -> list[Activity]:

@@ -107,17 +107,16 @@ class FirstFrame:
     def showed(self, sightings: Sequence[Sighting], appearance: Appearance | None) -> bool:
         """Whether the object of these sightings stands still, and stood there then."""
         first, last = sightings[0], sightings[-1]
-        late_s = first.moment.position_s - self._position_s
-        if shift(first.box, last.box) >= AWAY or late_s > TRUSTED_S:
+        if not _may_have_stood(sightings, self._position_s):
             return False
-        if late_s <= FIRST_FRAMES_S:
+        if first.moment.position_s - self._position_s <= FIRST_FRAMES_S:
             return True
         then = self._thumbnail
         return bool(appearance and then is not None and appearance.template(last.box).matches(then))
 
 
 class BeforeEdit:
-    """What a camera had long shown when an edit changed what is detected. `mask` was blank in it.
+    """The background at an edit of what is detected. The areas of `mask` are blank in it.
 
     The first frame after the edit would not do, since someone may be coming in just then.
     """
@@ -126,8 +125,8 @@ class BeforeEdit:
         self._background, self._mask = background, mask
         self._position_s = inf  # Of the first frame after the edit.
 
-    def complete(self, position_s: float, thumbnail: Pixels) -> None:
-        """Takes a frame after the edit. The first one must stand in for what the mask hid."""
+    def fill_masked(self, position_s: float, thumbnail: Pixels) -> None:
+        """Fills the blank areas from the first frame after the edit. Later frames change nothing."""
         if self._position_s == inf and thumbnail.shape == self._background.shape:
             self._position_s = position_s
             for box in map(bounding_box, self._mask):
@@ -135,10 +134,15 @@ class BeforeEdit:
 
     def showed(self, sightings: Sequence[Sighting], appearance: Appearance | None) -> bool:
         """Whether the object of these sightings stands still, and stood there then."""
-        first, last = sightings[0], sightings[-1]
-        if shift(first.box, last.box) >= AWAY or first.moment.position_s - self._position_s > TRUSTED_S:
+        if not _may_have_stood(sightings, self._position_s):
             return False
-        return bool(appearance and appearance.is_unchanged(last.box, self._background))
+        return bool(appearance and appearance.is_unchanged(sightings[-1].box, self._background))
+
+
+def _may_have_stood(sightings: Sequence[Sighting], since_s: float) -> bool:
+    """Whether an object stands still, and was first seen soon enough to have stood there since then."""
+    first, last = sightings[0], sightings[-1]
+    return shift(first.box, last.box) < AWAY and first.moment.position_s - since_s <= TRUSTED_S
 
 
 def shift(a: Box, b: Box) -> float:

@@ -92,9 +92,9 @@ class Scene:
         """Applies new settings. It keeps the tracks, and closes what no longer applies."""
         unmerged = self._config.merge.keys() - config.merge.keys()
         if _detection_settings(config) != _detection_settings(self._config):
-            self.recheck_parked()
+            self.detection_changed()
         elif config.objects != self._config.objects:
-            self._note_edit()
+            self._remember_background()
         self._config, self._mask = config, MotionMask()  # What now counts may have stood there all along.
         events: list[Event] = []
         for track in list(self._tracker.tracks):
@@ -110,14 +110,14 @@ class Scene:
         self._list_tracks()
         return tuple(events)
 
-    def recheck_parked(self) -> None:
-        """Finds out anew what stands still, since the detections are no longer made as they were.
+    def detection_changed(self) -> None:
+        """Takes a change of the model, the marks or a setting that decides what is detected.
 
         A track that is not detected again ends in time as `interrupted`, however unchanged its place is.
         """
-        self._note_edit()
+        self._remember_background()
         for track in self._tracker.tracks:
-            track.doubt()
+            track.require_redetection()
 
     def interrupt(self) -> tuple[Event, ...]:
         """Ends all tracks, as when the camera is lost, paused or shut down."""
@@ -128,8 +128,8 @@ class Scene:
         """Makes a classifier's label unknown, as when its camera is lost or its model replaced."""
         return tuple(self._debounce.clear())
 
-    def _note_edit(self) -> None:
-        """Keeps what the camera has long shown, since an edit may make some of that count."""
+    def _remember_background(self) -> None:
+        """Keeps the background, to tell what an edit reveals from what arrives."""
         if (background := self._mask.background) is not None:
             self._earlier = BeforeEdit(background, self._config.mask)
 
@@ -142,13 +142,15 @@ class Scene:
     ) -> tuple[tuple[Detection, ...], list[Event]]:
         earlier = self._earlier = self._earlier or FirstFrame(moment.position_s, appearance)
         if isinstance(earlier, BeforeEdit) and appearance:
-            earlier.complete(moment.position_s, appearance.thumbnail)
+            earlier.fill_masked(moment.position_s, appearance.thumbnail)
         found = candidates(detections, self._config, regions)
         if appearance:
             found = self._described(found, moment, appearance)
         reported = self._tracker.update(found, moment, regions, appearance)
         ended = self._tracker.remove_ended(self._config.tracking)
-        events = [e for track in ended for e in self._end(track, "interrupted" if track.in_doubt else "gone")]
+        events: list[Event] = []
+        for track in ended:
+            events += self._end(track, "interrupted" if track.awaits_redetection else "gone")
         # What moved and was never followed stands for the two sightings that it should have had.
         self.speeds = [UNKNOWN_SPEED for track in ended if track.confirmation and track.was_seen_moving] * 2
         for track in list(self._tracker.tracks):

@@ -54,7 +54,7 @@ class TrackState:
         self.parking = Parking(self.latest)
         self.motion = KalmanFilter(Axis.at(first.across), Axis.at(first.down))
         self.misses = 0  # In a row.
-        self.in_doubt = False  # An edit may have hidden it, and it has not been surely seen since.
+        self.awaits_redetection = False  # An edit may have hidden it, and no strong box has come since.
         self.was_seen_moving = first.strong and first.activity is Activity.MOVING  # Surely, at any time.
         self.on_course = 0  # Sightings in a row that were where they were expected.
         self._candidate, self._listed, self._histogram = first, found, first.histogram
@@ -168,7 +168,7 @@ class TrackState:
             self._histogram = blended(usual, candidate.histogram, is_cut_off)
         self._sight(Sighting(moment, box, found.score))
         self.parking.see(self.latest, candidate.strong)
-        self.in_doubt &= not candidate.strong
+        self.awaits_redetection &= not candidate.strong
         self._knows_velocity = True
         if self.confirmation:
             self.confirmation.see(self.latest, candidate, seconds, self.on_course > 0)
@@ -200,9 +200,9 @@ class TrackState:
         if self.confirmation:
             self.confirmation.miss(seconds)
 
-    def doubt(self) -> None:
+    def require_redetection(self) -> None:
         """Takes an edit of what is detected, after which only the detector can keep it."""
-        self.in_doubt |= not self.is_fading
+        self.awaits_redetection |= not self.is_fading
         self.parking.forget()
 
     def is_over(self, tracking: TrackingConfig) -> bool:

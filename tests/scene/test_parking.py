@@ -184,7 +184,7 @@ def test_a_standing_object_that_a_new_model_sees_was_already_there_however_small
     watcher, far = Watcher(), car(width=0.02, height=0.03)
     watcher.hold(2, rgb=EMPTY)
     watcher.hold(65, rgb=painted((far, RED)))
-    watcher.scene.recheck_parked()
+    watcher.scene.detection_changed()
     watcher.hold(2, far, rgb=painted((far, RED)))
     assert [event.already_there for event in watcher.events] == [True]
 
