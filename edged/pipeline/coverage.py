@@ -174,7 +174,8 @@ class Coverage:
         is_eco = frame.decode_mode is DecodeMode.KEYFRAMES
         self._last = _Evidence(frame.index, now_s, frame.arrived, is_eco, self._fps)
         was_silent, self.is_silent, self._expected_since = self.is_silent, False, None
-        self._short_gaps_s *= exp(min(0.0, last.position_s - now_s) / MEMORY_S)
+        kept = exp(min(0.0, last.position_s - now_s) / MEMORY_S)
+        self._lost_s, self._short_gaps_s = kept * self._lost_s, kept * self._short_gaps_s
         if self._is_interrupted:
             self._flow, self._is_interrupted = CoverageStatus(None, now_s), False
             return
@@ -213,7 +214,6 @@ class Coverage:
     def _fall_behind(self, since_s: float, now_s: float) -> None:
         if self._flow.reason != "slow" or self._lost_s <= LASTING_S:  # A problem keeps its words.
             self._advice = self._advise()
-        self._lost_s *= exp((self._lapsed_until_s - now_s) / MEMORY_S)
         self._lost_s += now_s - (
             max(self._lapsed_until_s, self._flow.position_s) if self._flow.reason else since_s
         )

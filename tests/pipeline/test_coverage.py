@@ -215,6 +215,37 @@ def test_a_stream_that_keeps_breaking_off_for_four_seconds_is_a_problem(seconds_
     assert record.problem is None
 
 
+@pytest.mark.parametrize("is_noticed_at_once", [False, True])
+@pytest.mark.parametrize(("hours_between", "is_problem"), [(0, True), (1, False)])
+def test_old_slowness_is_forgotten_whatever_else_went_wrong_since(
+    hours_between, is_problem, is_noticed_at_once
+):
+    record, number, position_s = coverage.Coverage(), 0, 0.0
+
+    def examine(times, every_s=0.2, packets=1):
+        nonlocal number, position_s
+        for _ in range(times):
+            number, position_s = number + packets, position_s + every_s
+            record.skipped(Frame(number, position_s, 0, position_s, None), "slow", True)
+            record.account(ViewStatus(), math.inf)
+
+    record.start_afresh(5)
+    examine(10)
+    examine(8, every_s=3, packets=15)
+    assert "too slow" in record.problem
+    examine(100 + hours_between * 5 * 3600)
+    examine(1, every_s=4)  # The stream breaks off.
+    examine(10)
+    if is_noticed_at_once:
+        record.expect(0, number, "slow")
+        record.expect(5, number + 25, "slow")
+        record.account(ViewStatus(), math.inf)
+    else:
+        examine(1, every_s=3, packets=15)
+    assert record.status.reason == "slow"
+    assert ("too slow" in (record.problem or "")) == is_problem
+
+
 def test_a_gap_that_began_before_fps_was_raised_is_judged_by_the_old_rate(load, clip):
     rig, still = Rig(model := load(MODEL), source=str(clip.path), fps=0.1), clip.scene.picture(0)
     for _ in range(3):
