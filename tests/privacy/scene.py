@@ -15,7 +15,7 @@ from scripts.conveyor.scene import Conveyor
 WINDOW = [[0.05, 0], [0.3, 0], [0.3, 0.18], [0.05, 0.18]]  # A neighbour's.
 COLOURS = {"window": (255, 0, 255), "wall": (0, 255, 0)}
 NOTHING, WALL, ALL = set(), {"wall"}, {"wall", "window"}
-MAGIC = re.compile(rb"\xff\xd8\xff[\xdb-\xfe]|\x89PNG\r\n|ftyp")
+MAGIC = re.compile(rb"\xff\xd8\xff[\xdb-\xfe]|\x89PNG\r\n|(?<=\0\0\0.)ftyp", re.DOTALL)
 
 
 class Neighbourhood(Conveyor):
@@ -39,8 +39,9 @@ def patches(rgb):
 
 def pictures_in(data):
     """Every picture in these bytes, also one that is inside a stream, an archive or JSON."""
-    for encoded in re.findall(rb"(?:/9j/|iVBOR)[\w+/]{200,}=*", data):
-        yield from pictures_in(base64.b64decode(encoded))
+    for encoded in re.findall(rb"(?:/9j/|iVBOR)[A-Za-z0-9+/]{200,}", data):
+        # It may be cut short, or start by chance in the middle of other data, such as a view's edges.
+        yield from pictures_in(base64.b64decode(encoded + b"A" * (-len(encoded) % 4)))
     for found in MAGIC.finditer(data):
         is_video = found[0] == b"ftyp"
         file = io.BytesIO(data[found.start() - 4 * is_video :])

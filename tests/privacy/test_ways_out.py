@@ -3,10 +3,12 @@
 A new output, route or command fails the first test until it is listed here, and so tried.
 """
 
+import base64
 import json
 import re
 from contextlib import closing, suppress
 
+import cv2
 import pytest
 
 from edged.cli.main import COMMANDS
@@ -18,7 +20,7 @@ from edged.outputs.web.server import Server
 from scripts.conveyor.scene import MODEL
 from tests.mqtt.device import make_config
 from tests.mqtt.peers import retained
-from tests.privacy.scene import ALL, NOTHING, WALL, WINDOW, files_in, open_to_others, shown
+from tests.privacy.scene import ALL, NOTHING, WALL, WINDOW, Neighbourhood, files_in, open_to_others, shown
 from tests.support import needs
 from tests.support.commands import run
 from tests.support.daemon import Daemon, conveyor_config
@@ -105,6 +107,15 @@ def test_every_output_route_and_command_is_listed(tmp_path):
     }
     assert set(TABLE) == {*DAEMONS_PICTURE_COMMANDS, *DAEMONS_OTHER_COMMANDS}
     assert set(COMMANDS) == {*PICTURE_COMMANDS, *OTHER_COMMANDS, *NO_CAMERAS_COMMANDS}
+
+
+@pytest.mark.parametrize("kind", [".jpg", ".png"])
+@pytest.mark.parametrize("extra", range(4))
+def test_a_picture_is_found_in_base64_and_letters_that_come_by_chance_are_none(kind, extra):
+    picture = cv2.imencode(kind, Neighbourhood().picture(0))[1].tobytes() + bytes(extra)
+    by_chance = b'{"edges": "AB/9j/Gf3Bftyp' + b"A" * (200 + extra) + b'"}'
+    assert shown(by_chance) == NOTHING
+    assert shown(by_chance + base64.b64encode(picture)) == ALL
 
 
 def fetch(client, path):
