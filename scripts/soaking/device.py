@@ -110,6 +110,9 @@ class Device(Process):
                 found += [] if str(HOOK) in process.cmdline() else [process]
         return found
 
+    def lacks_a_worker(self) -> bool:
+        return len(self.workers()) < len(self.config["models"])
+
     def hook_calls(self) -> list[tuple[int, dict]]:
         """Each event that the hook has had, with the life that gave it."""
         return [tuple(json.loads(line)) for line in self._hook_file.read_text().split("\n")[:-1]]

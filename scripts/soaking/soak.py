@@ -45,7 +45,12 @@ class Soak:
         def amiss() -> str | None:
             assert device.process.poll() is None, f"edged ended with status {device.process.returncode}"
             span = since, time.time() + device.clock.ahead_s
-            return observer.amiss(span, device.config_sha256, self._world.camera.is_still)
+            if fault := observer.amiss(span, device.config_sha256, self._world.camera.is_still):
+                return fault
+            if device.lacks_a_worker():  # On a still belt, all looks well until edged notices.
+                observer.forget_progress()
+                return "a model has no worker"
+            return None
 
         wait_for(lambda: not amiss(), lambda: f"a recovery: {amiss()}", GIVE_UP_S)
         return time.monotonic() - started
