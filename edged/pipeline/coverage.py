@@ -186,15 +186,19 @@ class Coverage:
         is_starved = self._is_starved(packets, gap_s)
         self._packet_intervals.append(gap_s / packets)
         is_late = gap_s > self._allowed_s(last, self._last) and not is_brief_enough
-        if is_late and (was_silent or is_starved or excuse != "slow") and self._flow.reason != "slow":
-            reason = self._flow.reason if was_silent else "offline" if is_starved else excuse
-            self._lapse(reason or excuse, last.position_s)
+        was_slow = self._flow.reason == "slow"
+        if is_late and (was_silent or is_starved) and not was_slow:
+            reason = self._flow.reason if was_silent else "offline"
+            self._lose(reason or excuse, last.position_s, now_s)
             self._short_gaps_s += min(gap_s, SHORT_GAP_S) if reason == "offline" else 0.0
-            self._lapsed_until_s = now_s
-        elif self._are_too_fast(speeds, now_s, gap_s) or is_late:
+        elif not (self._are_too_fast(speeds, now_s, gap_s) or is_late):
+            if not was_slow or is_brief_enough or now_s - self._lapsed_until_s >= RECOVERY_S:
+                self._flow = CoverageStatus(None, self._lapsed_until_s) if self._flow.reason else self._flow
+        elif was_slow or excuse == "slow":
             self._fall_behind(last.position_s if is_late else now_s - 2 * gap_s, now_s)
-        elif self._flow.reason != "slow" or is_brief_enough or now_s - self._lapsed_until_s >= RECOVERY_S:
-            self._flow = CoverageStatus(None, self._lapsed_until_s) if self._flow.reason else self._flow
+        else:
+            self._lose(excuse, last.position_s, now_s)
+            self._speeds.clear()  # This gap tells nothing of the board's pace.
 
     def _are_too_fast(self, speeds: Sequence[float], now_s: float, gap_s: float) -> bool:
         """Whether the things that move went too far between two frames to be followed.
@@ -217,8 +221,7 @@ class Coverage:
         self._lost_s += now_s - (
             max(self._lapsed_until_s, self._flow.position_s) if self._flow.reason else since_s
         )
-        self._lapse("slow", since_s)
-        self._lapsed_until_s = now_s
+        self._lose("slow", since_s, now_s)
 
     def _advise(self) -> str:
         """What the board manages, and what would fit."""
@@ -228,8 +231,12 @@ class Coverage:
         if self._interval_s > needed_s:
             key = "fps" if self._fps and 1 / self._fps > needed_s else "the camera's own frame rate"
             return f"{figures}; raise {key} to {1 / needed_s + 0.5:.0f}"
-        faster = f"a model that is {gap_s / needed_s:.1f} times as fast"
+        faster = f"a model that is {max(1.1, gap_s / needed_s):.1f} times as fast"
         return f"{figures}; use {faster}, a Coral, or fewer cameras on this board"
+
+    def _lose(self, reason: Reason, since_s: float, until_s: float) -> None:
+        self._lapse(reason, since_s)
+        self._lapsed_until_s = until_s
 
     def _lapse(self, reason: Reason, since_s: float) -> None:
         if reason != self._flow.reason:

@@ -246,6 +246,21 @@ def test_old_slowness_is_forgotten_whatever_else_went_wrong_since(
     assert ("too slow" in (record.problem or "")) == is_problem
 
 
+@pytest.mark.parametrize(("excuse", "a_second_later"), [("model", None), ("slow", "slow")])
+def test_a_short_gap_that_lost_a_fast_thing_is_blamed_on_its_cause(excuse, a_second_later):
+    record = coverage.Coverage()
+
+    def infer(number, speeds=(), excuse="slow"):
+        record.inferred(Frame(number, number / 5, 0, number / 5, None), speeds, excuse)
+        record.account(ViewStatus(), math.inf)
+        return record.status.reason
+
+    record.start_afresh(5)
+    assert [infer(number) for number in range(10)][-1] is None
+    assert infer(14, [0.5], excuse) == excuse
+    assert [infer(number) for number in range(15, 20)][-1] == a_second_later
+
+
 def test_a_gap_that_began_before_fps_was_raised_is_judged_by_the_old_rate(load, clip):
     rig, still = Rig(model := load(MODEL), source=str(clip.path), fps=0.1), clip.scene.picture(0)
     for _ in range(3):
