@@ -7,6 +7,7 @@ from tests.support.broker import Message, Mosquitto
 
 TOPICS = "edged/soak/"
 DAMAGE_REPORT = "the event log was damaged"
+TOO_SLOW = "it is too slow to watch"
 
 
 class Observer:
@@ -14,6 +15,7 @@ class Observer:
         self.events: dict[str, dict] = {}
         self.troubled: set[str] = set()  # The parts that `health` has named.
         self.expects_damage = False  # Once there has been any, `health` may tell of it for a day.
+        self.was_too_slow = False  # As `health` has said, since the progress was last forgotten.
         self._latest: dict[str, Message] = {}
         self._frames_rose = False
         client = broker.subscribe(f"{TOPICS}#").client
@@ -55,7 +57,7 @@ class Observer:
 
     def forget_progress(self) -> None:
         self._latest.pop("health", None)
-        self._frames_rose = False
+        self._frames_rose = self.was_too_slow = False
 
     def _on_message(self, _client, _data, message) -> None:
         topic = message.topic.removeprefix(TOPICS)
@@ -63,6 +65,7 @@ class Observer:
             health, before = json.loads(message.payload), self.latest("health")
             self._frames_rose = bool(before) and _frames(health) > _frames(before)
             self.troubled |= {problem["part"] for problem in health["problems"]}
+            self.was_too_slow |= any(each["message"].startswith(TOO_SLOW) for each in health["problems"])
         elif topic.endswith("/event"):
             event = json.loads(message.payload)
             self.events[event["id"]] = event

@@ -21,6 +21,7 @@ from scripts.soaking.world import World
 from tests.support.waiting import wait_for
 
 GIVE_UP_S = 90
+KEEPING_UP_S = 10  # For which the manual says that a slow camera must keep up.
 LAPS_WHEN_BUSY = 5
 QUIET_LOG_BYTES = 500
 
@@ -64,10 +65,11 @@ class Soak:
                 faults.enter_context(contextmanager(fault)(self._world, chance))
                 time.sleep(episode.seconds / len(episode.faults))
         recovery_s = self.await_work()
+        limit_s = self._recovery_limit_s + (KEEPING_UP_S if self._world.observer.was_too_slow else 0)
         self._recoveries.append((recovery_s, episode))
         self._note_mishaps(episode, began)
         self._await_reports()
-        if recovery_s > self._recovery_limit_s:
+        if recovery_s > limit_s:
             self.failures.append(f"the recovery from {episode} took {recovery_s:.1f} s")
         sample = wait_for(self._world.device.sample, "edged's processes to be read")
         self._samples[self._world.device.life].append(sample)
