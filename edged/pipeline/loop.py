@@ -9,7 +9,7 @@ from edged.model.model import Model
 from edged.pipeline.camera import Camera
 from edged.pipeline.scheduler import Scheduler
 
-TICK_S = 0.5  # How often it attends to the cameras that send nothing.
+TICK_S = 1.0  # How often it attends to the cameras that send nothing.
 
 
 class Loop:

@@ -15,7 +15,7 @@ from edged.runtime.inputs import is_reshaped
 from edged.runtime.process import Died, Hung, Lost, Refused, WorkerFailure, WorkerProcess, as_failure
 from edged.runtime.runner import Request
 
-_IDLE_CHECK_S = 0.5
+_IDLE_CHECK_S = 2.0  # How often it looks whether a worker with nothing to do has died.
 _FIRST_LOAD_TRIES = 3  # A death may have come from outside, so one proves nothing about the model.
 _DEVICE_TRIES_PER_WORKER = 300  # Whatever a delegate leaks in failing is freed now and then.
 
