@@ -174,8 +174,7 @@ class Coverage:
         is_eco = frame.decode_mode is DecodeMode.KEYFRAMES
         self._last = _Evidence(frame.index, now_s, frame.arrived, is_eco, self._fps)
         was_silent, self.is_silent, self._expected_since = self.is_silent, False, None
-        kept = exp(min(0.0, last.position_s - now_s) / MEMORY_S)
-        self._lost_s, self._short_gaps_s = kept * self._lost_s, kept * self._short_gaps_s
+        self._fade(max(0.0, now_s - last.position_s))
         if self._is_interrupted:
             self._flow, self._is_interrupted = CoverageStatus(None, now_s), False
             return
@@ -186,19 +185,21 @@ class Coverage:
         is_starved = self._is_starved(packets, gap_s)
         self._packet_intervals.append(gap_s / packets)
         is_late = gap_s > self._allowed_s(last, self._last) and not is_brief_enough
-        was_slow = self._flow.reason == "slow"
-        if is_late and (was_silent or is_starved) and not was_slow:
-            reason = self._flow.reason if was_silent else "offline"
+        has_failed = excuse != "slow" and not is_brief_enough
+        if has_failed or (is_late and (was_silent or is_starved) and self._flow.reason != "slow"):
+            reason = self._flow.reason if was_silent else "offline" if is_starved else excuse
             self._lose(reason or excuse, last.position_s, now_s)
             self._short_gaps_s += min(gap_s, SHORT_GAP_S) if reason == "offline" else 0.0
-        elif not (self._are_too_fast(speeds, now_s, gap_s) or is_late):
-            if not was_slow or is_brief_enough or now_s - self._lapsed_until_s >= RECOVERY_S:
-                self._flow = CoverageStatus(None, self._lapsed_until_s) if self._flow.reason else self._flow
-        elif was_slow or excuse == "slow":
+        elif self._are_too_fast(speeds, now_s, gap_s) or is_late:
             self._fall_behind(last.position_s if is_late else now_s - 2 * gap_s, now_s)
-        else:
-            self._lose(excuse, last.position_s, now_s)
-            self._speeds.clear()  # This gap tells nothing of the board's pace.
+        elif self._flow.reason != "slow" or is_brief_enough or now_s - self._lapsed_until_s >= RECOVERY_S:
+            self._flow = CoverageStatus(None, self._lapsed_until_s) if self._flow.reason else self._flow
+
+    def _fade(self, seconds: float) -> None:
+        kept = exp(-seconds / MEMORY_S)
+        self._short_gaps_s *= kept
+        if self._flow.reason != "slow":  # Or the problem would come and go while it is near its limit.
+            self._lost_s = kept * min(self._lost_s, MEMORY_S)
 
     def _are_too_fast(self, speeds: Sequence[float], now_s: float, gap_s: float) -> bool:
         """Whether the things that move went too far between two frames to be followed.

@@ -246,19 +246,38 @@ def test_old_slowness_is_forgotten_whatever_else_went_wrong_since(
     assert ("too slow" in (record.problem or "")) == is_problem
 
 
-@pytest.mark.parametrize(("excuse", "a_second_later"), [("model", None), ("slow", "slow")])
-def test_a_short_gap_that_lost_a_fast_thing_is_blamed_on_its_cause(excuse, a_second_later):
-    record = coverage.Coverage()
+@pytest.mark.parametrize("failures", [1, 3, 6])
+@pytest.mark.parametrize("start", [14, 31])
+def test_a_short_failure_of_the_model_is_neither_watched_nor_slowness(load, monkeypatch, start, failures):
+    def fail(*_):
+        raise ModelUnavailable("it is gone")
 
-    def infer(number, speeds=(), excuse="slow"):
-        record.inferred(Frame(number, number / 5, 0, number / 5, None), speeds, excuse)
-        record.account(ViewStatus(), math.inf)
-        return record.status.reason
+    rig, scene = Rig(model := load(MODEL), **BELT), Conveyor(seconds=20)
+    for index in range(50):
+        with monkeypatch.context() as failing:
+            if start <= index < start + failures:
+                failing.setattr(model, "submit", fail)
+            rig.show(scene.picture(index / 5))
+        if index == start + failures:
+            assert rig.camera.coverage.status.reason == "model"
+    assert rig.camera.coverage.status.reason is None
+    rig.camera.pause("paused")
+    assert watched(rig) == [(0, (start - 1) / 5), ((start + failures) / 5, 49 / 5)]
 
-    record.start_afresh(5)
-    assert [infer(number) for number in range(10)][-1] is None
-    assert infer(14, [0.5], excuse) == excuse
-    assert [infer(number) for number in range(15, 20)][-1] == a_second_later
+
+def test_the_problem_of_slowness_is_raised_once_while_it_lasts():
+    for seed in range(300):
+        chance, record, number, problems = random.Random(seed), coverage.Coverage(), 0, []
+        record.start_afresh(5)
+        gaps = [1] * 20
+        for _ in range(12):
+            gaps += [chance.randint(8, 16)] + [1] * chance.randint(10, 45)
+        for gap in gaps:
+            number += gap
+            record.inferred(Frame(number, number / 5, 0, number / 5, None), (), "slow")
+            record.account(ViewStatus(), math.inf)
+            problems.append(bool(record.problem))
+        assert problems[-1] and problems == sorted(problems), seed
 
 
 def test_a_gap_that_began_before_fps_was_raised_is_judged_by_the_old_rate(load, clip):
