@@ -126,9 +126,9 @@ class MotionMask:
         self._position_s = 0.0
 
     @property
-    def background(self) -> Pixels | None:
-        """The running average of the thumbnails, or None before the first."""
-        return self._background.round().astype(np.uint8) if self._background.size else None
+    def latest(self) -> Pixels | None:
+        """The last thumbnail, or None before the first."""
+        return self._previous if self._previous.size else None
 
     def update(self, thumbnail: Pixels, position_s: float, boxes: Sequence[Box]) -> list[Activity]:
         """Takes the next frame, and says what happens in each box."""

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from math import inf
 
+import cv2
+import numpy as np
+
 from edged.core.frame import Pixels, cells_in
-from edged.core.geometry import Box, Mask, bounding_box, iou, share_inside
+from edged.core.geometry import Box, Mask, iou, share_inside
 from edged.scene.appearance import Appearance, Template
 from edged.scene.candidates import SURE_SCORE, Candidate
 from edged.scene.timing import Sighting
@@ -97,12 +100,21 @@ class Parking:
         )
 
 
-class FirstFrame:
-    """The first frame after a start or an interruption."""
+class EarlierFrame:
+    """A frame's thumbnail, which tells what was already there."""
 
-    def __init__(self, position_s: float, appearance: Appearance | None) -> None:
+    def __init__(self, position_s: float, thumbnail: Pixels | None) -> None:
         self._position_s = position_s
-        self._thumbnail = None if appearance is None else appearance.thumbnail
+        self._thumbnail = None if thumbnail is None else thumbnail.copy()
+
+    def vacate(self, box: Box, thumbnail: Pixels) -> None:
+        """Takes the look of a place whose object has gone, so that the next one there is an arrival."""
+        if self._thumbnail is not None and self._thumbnail.shape == thumbnail.shape:
+            cells_in(self._thumbnail, box)[:] = cells_in(thumbnail, box)
+
+
+class FirstFrame(EarlierFrame):
+    """The first frame after a start or an interruption."""
 
     def showed(self, sightings: Sequence[Sighting], appearance: Appearance | None) -> bool:
         """Whether the object of these sightings stands still, and stood there then."""
@@ -115,28 +127,33 @@ class FirstFrame:
         return bool(appearance and then is not None and appearance.template(last.box).matches(then))
 
 
-class BeforeEdit:
-    """The background at an edit of what is detected. The areas of `mask` are blank in it.
+class BeforeEdit(EarlierFrame):
+    """The last frame that was inferred before an edit of what is detected. The areas of `mask` are blank.
 
     The first frame after the edit would not do, since someone may be coming in just then.
     """
 
-    def __init__(self, background: Pixels, mask: Mask) -> None:
-        self._background, self._mask = background, mask
-        self._position_s = inf  # Of the first frame after the edit.
+    def __init__(self, thumbnail: Pixels, mask: Mask, arriving: Sequence[Sighting]) -> None:
+        """`arriving` has the first sighting of each object that had come, but was not yet announced."""
+        super().__init__(inf, thumbnail)  # Its time is that of the first frame after the edit.
+        self._mask, self._arriving = mask, arriving
 
     def fill_masked(self, position_s: float, thumbnail: Pixels) -> None:
         """Fills the blank areas from the first frame after the edit. Later frames change nothing."""
-        if self._position_s == inf and thumbnail.shape == self._background.shape:
+        then = self._thumbnail
+        if self._position_s == inf and then is not None and then.shape == thumbnail.shape:
             self._position_s = position_s
-            for box in map(bounding_box, self._mask):
-                cells_in(self._background, box)[:] = cells_in(thumbnail, box)
+            blank = np.zeros_like(then)
+            for polygon in self._mask:
+                cv2.fillPoly(blank, [np.multiply(polygon, then.shape[::-1]).astype(np.int32)], (1,))
+            np.copyto(then, thumbnail, where=cv2.dilate(blank, np.ones((3, 3), np.uint8)) > 0)
 
     def showed(self, sightings: Sequence[Sighting], appearance: Appearance | None) -> bool:
         """Whether the object of these sightings stands still, and stood there then."""
-        if not _may_have_stood(sightings, self._position_s):
+        if sightings[0] in self._arriving or not _may_have_stood(sightings, self._position_s):
             return False
-        return bool(appearance and appearance.is_unchanged(sightings[-1].box, self._background))
+        then = self._thumbnail
+        return bool(appearance and then is not None and appearance.is_unchanged(sightings[-1].box, then))
 
 
 def _may_have_stood(sightings: Sequence[Sighting], since_s: float) -> bool:

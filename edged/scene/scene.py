@@ -94,7 +94,7 @@ class Scene:
         if _detection_settings(config) != _detection_settings(self._config):
             self.detection_changed()
         elif config.objects != self._config.objects:
-            self._remember_background()
+            self._remember_frame()
         self._config, self._mask = config, MotionMask()  # What now counts may have stood there all along.
         events: list[Event] = []
         for track in list(self._tracker.tracks):
@@ -115,7 +115,7 @@ class Scene:
 
         A track that is not detected again ends in time as `interrupted`, however unchanged its place is.
         """
-        self._remember_background()
+        self._remember_frame()
         for track in self._tracker.tracks:
             track.require_redetection()
 
@@ -128,10 +128,12 @@ class Scene:
         """Makes a classifier's label unknown, as when its camera is lost or its model replaced."""
         return tuple(self._debounce.clear())
 
-    def _remember_background(self) -> None:
-        """Keeps the background, to tell what an edit reveals from what arrives."""
-        if (background := self._mask.background) is not None:
-            self._earlier = BeforeEdit(background, self._config.mask)
+    def _remember_frame(self) -> None:
+        """Keeps the last frame, to tell what an edit reveals from what arrives."""
+        if (thumbnail := self._mask.latest) is not None:
+            moved = (track.confirmation for track in self._tracker.tracks if track.was_seen_moving)
+            arriving = [evidence.sightings[0] for evidence in moved if evidence]
+            self._earlier = BeforeEdit(thumbnail, self._config.mask, arriving)
 
     def _follow(
         self,
@@ -140,7 +142,8 @@ class Scene:
         regions: Sequence[Box],
         appearance: Appearance | None,
     ) -> tuple[tuple[Detection, ...], list[Event]]:
-        earlier = self._earlier = self._earlier or FirstFrame(moment.position_s, appearance)
+        thumbnail = appearance.thumbnail if appearance else None
+        earlier = self._earlier = self._earlier or FirstFrame(moment.position_s, thumbnail)
         if isinstance(earlier, BeforeEdit) and appearance:
             earlier.fill_masked(moment.position_s, appearance.thumbnail)
         found = candidates(detections, self._config, regions)
@@ -151,6 +154,8 @@ class Scene:
         events: list[Event] = []
         for track in ended:
             events += self._end(track, "interrupted" if track.awaits_redetection else "gone")
+            if appearance and track.number:
+                earlier.vacate(track.parking.place, appearance.thumbnail)
         # What moved and was never followed stands for the two sightings that it should have had.
         self.speeds = [UNKNOWN_SPEED for track in ended if track.confirmation and track.was_seen_moving] * 2
         for track in list(self._tracker.tracks):

@@ -168,7 +168,7 @@ class TrackState:
             self._histogram = blended(usual, candidate.histogram, is_cut_off)
         self._sight(Sighting(moment, box, found.score))
         self.parking.see(self.latest, candidate.strong)
-        self.awaits_redetection &= not candidate.strong
+        self.awaits_redetection &= not (candidate.strong and found.label == self.label)
         self._knows_velocity = True
         if self.confirmation:
             self.confirmation.see(self.latest, candidate, seconds, self.on_course > 0)

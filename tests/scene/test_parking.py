@@ -180,6 +180,51 @@ def test_an_edit_reveals_a_standing_car_as_already_there_but_not_someone_who_com
     assert {event.label: event.already_there for event in watcher.events} == {"car": True, "person": False}
 
 
+def test_a_car_that_came_a_few_seconds_before_an_edit_revealed_it_was_already_there():
+    watcher = Watcher(objects=["person"])
+    watcher.hold(30, rgb=EMPTY)
+    watcher.hold(3, car(), rgb=TAKEN)
+    watcher.scene.configure(camera())
+    watcher.hold(2, car(), rgb=TAKEN)
+    assert [event.already_there for event in watcher.events] == [True]
+
+
+@pytest.mark.parametrize("frames_before", [0, 1])
+def test_a_car_that_comes_at_an_edit_is_an_arrival_beside_a_mask_too(frames_before):
+    along_two_edges = [[[0, 0], [1, 0], [1, 0.1], [0.1, 0.1], [0.1, 1], [0, 1]]]
+    watcher = Watcher(mask=along_two_edges)
+    watcher.hold(5, rgb=EMPTY)
+    for _ in range(frames_before):
+        watcher.look(car(), rgb=TAKEN)
+    assert watcher.events == []
+    watcher.scene.configure(camera(mask=along_two_edges, threshold=0.45))
+    watcher.hold(2, car(), rgb=TAKEN)
+    assert [event.already_there for event in watcher.events] == [False]
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+@pytest.mark.parametrize(
+    ("between", "already_there"), [(EMPTY, False), (TAKEN, True)], ids=["gone", "missed"]
+)
+def test_a_car_that_was_seen_to_go_is_an_arrival_when_it_is_back(is_edited, between, already_there):
+    watcher = Watcher()
+    watcher.hold(1, car(), rgb=TAKEN)
+    if is_edited:
+        watcher.scene.configure(camera(threshold=0.45))
+    watcher.hold(1, car(), rgb=TAKEN)
+    watcher.hold(25, rgb=between)
+    watcher.hold(2, car(), rgb=TAKEN)
+    assert [event.already_there for event in watcher.of("appeared")] == [True, already_there]
+
+
+def test_a_car_that_a_new_model_calls_otherwise_has_not_gone():
+    watcher = parked()
+    watcher.scene.detection_changed()
+    watcher.hold(30, car(label="automobile"), rgb=TAKEN)
+    assert [event.reason for event in watcher.of("left")] == ["interrupted"]
+    assert [event.already_there for event in watcher.of("appeared")] == [False, True]
+
+
 def test_a_standing_object_that_a_new_model_sees_was_already_there_however_small():
     watcher, far = Watcher(), car(width=0.02, height=0.03)
     watcher.hold(2, rgb=EMPTY)
