@@ -191,7 +191,8 @@ class Coverage:
             self._lose(reason or excuse, last.position_s, now_s)
             self._short_gaps_s += min(gap_s, SHORT_GAP_S) if reason == "offline" else 0.0
         elif self._are_too_fast(speeds, now_s, gap_s) or is_late:
-            self._fall_behind(last.position_s if is_late else now_s - 2 * gap_s, now_s)
+            is_burst = frame.arrived - last.arrived < gap_s / 2
+            self._fall_behind(last.position_s if is_late else now_s - 2 * gap_s, now_s, is_burst)
         elif self._flow.reason != "slow" or is_brief_enough or now_s - self._lapsed_until_s >= RECOVERY_S:
             self._flow = CoverageStatus(None, self._lapsed_until_s) if self._flow.reason else self._flow
 
@@ -216,12 +217,15 @@ class Coverage:
             return False
         return sum(too_fast for _, _, too_fast in self._speeds) > TOO_FAST_SHARE * len(self._speeds)
 
-    def _fall_behind(self, since_s: float, now_s: float) -> None:
+    def _fall_behind(self, since_s: float, now_s: float, is_burst: bool) -> None:
+        """Notes frames that were missed. No faster board would have saved those that came in a burst."""
         if self._flow.reason != "slow" or self._lost_s <= LASTING_S:  # A problem keeps its words.
             self._advice = self._advise()
-        self._lost_s += now_s - (
-            max(self._lapsed_until_s, self._flow.position_s) if self._flow.reason else since_s
-        )
+        lost_s = now_s - (max(self._lapsed_until_s, self._flow.position_s) if self._flow.reason else since_s)
+        if is_burst:
+            self._short_gaps_s += lost_s
+        else:
+            self._lost_s += lost_s
         self._lose("slow", since_s, now_s)
 
     def _advise(self) -> str:

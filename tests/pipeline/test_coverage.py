@@ -265,6 +265,18 @@ def test_a_short_failure_of_the_model_is_neither_watched_nor_slowness(load, monk
     assert watched(rig) == [(0, (start - 1) / 5), ((start + failures) / 5, 49 / 5)]
 
 
+@pytest.mark.parametrize(("bursts", "problem"), [(10, None), (60, "its stream keeps breaking off")])
+def test_frames_that_come_in_bursts_are_not_watched_but_no_fault_of_the_board(bursts, problem):
+    record = coverage.Coverage()
+    record.start_afresh(5)
+    for first in range(0, 20 * bursts, 20):  # Every 4 s the link delivers what it has held back.
+        for number in (first, first + 19):
+            record.inferred(Frame(number, number / 5, 0, (first + 19) / 5, None), (), "slow")
+            record.account(ViewStatus(), math.inf)
+    assert (record.status.reason, record.watched_s) == ("slow", 0)
+    assert (record.problem and record.problem.partition(";")[0]) == problem
+
+
 def test_the_problem_of_slowness_is_raised_once_while_it_lasts():
     for seed in range(300):
         chance, record, number, problems = random.Random(seed), coverage.Coverage(), 0, []
