@@ -99,8 +99,9 @@ def test_any_page_that_is_overwritten_costs_only_its_own_events(tmp_path, filler
 
 def test_a_bad_byte_in_the_write_ahead_log_does_not_cost_all_that_follows_it(tmp_path):
     sent = filled(whole := tmp_path / "whole", Board.kill, batches=12)
-    size = (whole / "events.sqlite3-wal").stat().st_size
-    bad_bytes = [(offset, b"\x55") for offset in (0, 17, 40, 1000, size // 3, size // 2)]
+    wal = (whole / "events.sqlite3-wal").read_bytes()
+    offsets = 0, 17, 40, 1000, len(wal) // 3, len(wal) // 2
+    bad_bytes = [(offset, bytes([wal[offset] ^ 0x55])) for offset in offsets]
     for offset, data in (*bad_bytes, (0, bytes(4096)), (8192, bytes(4096))):
         folder = shutil.copytree(whole, tmp_path / f"{offset}+{len(data)}")
         at_risk = overwrite(folder / "events.sqlite3-wal", offset, data)
