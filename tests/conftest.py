@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from types import SimpleNamespace
@@ -79,3 +80,11 @@ def load():
 
     with Workers() as workers:
         yield loaded
+
+
+@pytest.fixture
+def no_collection():
+    """For input that reaches the recursion limit, where the finalizers of other tests' garbage would fail."""
+    gc.disable()
+    yield
+    gc.enable()

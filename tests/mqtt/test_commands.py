@@ -63,6 +63,7 @@ def test_a_flood_is_cut_off_and_fills_no_log(caplog):
     ],
     ids=range(6),
 )
+@pytest.mark.usefixtures("no_collection")
 def test_what_is_no_command_is_refused(payload):
     with pytest.raises(InputError):
         parse_command(payload, NAMES)

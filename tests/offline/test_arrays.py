@@ -195,6 +195,7 @@ def test_quotes_of_another_kind_inside_a_string_do_no_harm(read):
     ],
     ids=range(16),
 )
+@pytest.mark.usefixtures("no_collection")
 def test_wrong_json_is_refused_by_cause(read, document, message):
     with pytest.raises(InputError, match=message):
         read("t.json", document)

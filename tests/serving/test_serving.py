@@ -134,6 +134,7 @@ def test_b64_pictures_are_decoded_in_every_form(ask, encode):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.usefixtures("no_collection")
 def test_a_mistake_is_named(ask, model, request_, words):
     with pytest.raises(InputError, match=words):
         ask(model, request_)
