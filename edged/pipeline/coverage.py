@@ -188,7 +188,7 @@ class Coverage:
         has_failed = excuse != "slow" and not is_brief_enough
         if has_failed or (is_late and (was_silent or is_starved) and self._flow.reason != "slow"):
             reason = self._flow.reason if was_silent else "offline" if is_starved else excuse
-            self._lose(reason or excuse, last.position_s, now_s)
+            self._lapse_between(reason or excuse, last.position_s, now_s)
             self._short_gaps_s += min(gap_s, SHORT_GAP_S) if reason == "offline" else 0.0
         elif self._are_too_fast(speeds, now_s, gap_s) or is_late:
             is_burst = frame.arrived - last.arrived < gap_s / 2
@@ -197,6 +197,7 @@ class Coverage:
             self._flow = CoverageStatus(None, self._lapsed_until_s) if self._flow.reason else self._flow
 
     def _fade(self, seconds: float) -> None:
+        """Lets the time that was lost to gaps and to slowness decay."""
         kept = exp(-seconds / MEMORY_S)
         self._short_gaps_s *= kept
         if self._flow.reason != "slow":  # Or the problem would come and go while it is near its limit.
@@ -226,7 +227,7 @@ class Coverage:
             self._short_gaps_s += lost_s
         else:
             self._lost_s += lost_s
-        self._lose("slow", since_s, now_s)
+        self._lapse_between("slow", since_s, now_s)
 
     def _advise(self) -> str:
         """What the board manages, and what would fit."""
@@ -239,7 +240,7 @@ class Coverage:
         faster = f"a model that is {max(1.1, gap_s / needed_s):.1f} times as fast"
         return f"{figures}; use {faster}, a Coral, or fewer cameras on this board"
 
-    def _lose(self, reason: Reason, since_s: float, until_s: float) -> None:
+    def _lapse_between(self, reason: Reason, since_s: float, until_s: float) -> None:
         self._lapse(reason, since_s)
         self._lapsed_until_s = until_s
 

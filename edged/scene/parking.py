@@ -108,7 +108,7 @@ class EarlierFrame:
         self._thumbnail = None if thumbnail is None else thumbnail.copy()
 
     def vacate(self, box: Box, thumbnail: Pixels) -> None:
-        """Takes the look of a place whose object has gone, so that the next one there is an arrival."""
+        """Updates the box that an object has left from this thumbnail, so the next there is an arrival."""
         if self._thumbnail is not None and self._thumbnail.shape == thumbnail.shape:
             cells_in(self._thumbnail, box)[:] = cells_in(thumbnail, box)
 

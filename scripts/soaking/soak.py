@@ -21,7 +21,7 @@ from scripts.soaking.world import World
 from tests.support.waiting import wait_for
 
 GIVE_UP_S = 90
-KEEPING_UP_S = 10  # For which the manual says that a slow camera must keep up.
+KEEPING_UP_S = 10  # How long a slow camera must keep up before it is watching again.
 LAPS_WHEN_BUSY = 5
 QUIET_LOG_BYTES = 500
 
